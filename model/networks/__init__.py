@@ -1,0 +1,1 @@
+"""Networks, each written once in PyTorch as a graph of stages."""

@@ -1,0 +1,113 @@
+"""Picks the fastest runtime that passes a bundle's self-test on this machine."""
+
+import ctypes
+import hashlib
+import importlib.metadata
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+import structlog
+from pydantic import Field
+
+from model.bundle import Bundle, tokeniser
+from model.errors import HoaxwatchError
+from model.files import cached_folder
+from model.hub import WEIGHTS
+from model.runtimes.base import Runtime
+from model.runtimes.parity import probe_logits
+from model.schema import Section
+from model.scorer import Scorer
+
+log = structlog.get_logger()
+
+Device = Literal["cpu", "cuda"]
+
+SELF_TEST_TOLERANCE = 0.1
+"""The mean error allowed in the logits. Half precision stays well below it; wrong weights do not."""
+
+
+class ModelSettings(Section):
+    bundle: str = "mfcan-compact"
+    """A shipped model's name, or the folder of a bundle."""
+    runtime: Literal["auto", "reference"] = "auto"
+    """`auto` is the compiled path for the device. `reference` is eager fp32 PyTorch."""
+    cache_mb: int = Field(256, ge=0)
+    """Memory for the features of recent images and texts, on the model's device. 0 turns the cache off."""
+
+
+def best_device() -> Device:
+    try:
+        ctypes.CDLL("libcuda.so.1")  # With no driver, spare the seconds that it takes to ask PyTorch.
+    except OSError:
+        return "cpu"
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def load_scorer(settings: ModelSettings, device: Device, threads: int) -> Scorer:
+    bundle = Bundle.open(settings.bundle)
+    config, expected = bundle.manifest.network, bundle.manifest.self_test
+    tokenise = tokeniser(config)
+    for runtime in _candidates(bundle, settings, device, threads):
+        logits = probe_logits(runtime, tokenise, config.image_size)
+        error = sum(abs(got - wanted) for got, wanted in zip(logits, expected, strict=True)) / len(expected)
+        if error <= SELF_TEST_TOLERANCE:
+            return Scorer(bundle, runtime, tokenise, settings.cache_mb << 20)
+        log.warning("runtime failed the self-test", runtime=runtime.name, error=round(error, 4))
+    raise HoaxwatchError(f"{bundle.id} fails its self-test: are its encoders those it was trained with?")
+
+
+def _candidates(bundle: Bundle, settings: ModelSettings, device: Device, threads: int) -> Iterator[Runtime]:
+    config = bundle.manifest.network
+    if settings.runtime == "reference":
+        import torch
+
+        from model.runtimes.reference import ReferenceRuntime
+
+        torch.set_num_threads(threads)
+        yield ReferenceRuntime(bundle.network(), device)
+    elif device == "cuda":
+        from model.runtimes.cuda import CudaRuntime
+
+        yield CudaRuntime(bundle.network(), config.image_size, config.max_tokens)
+    else:
+        from model.runtimes.cpu import CpuRuntime, precisions
+
+        graphs = compiled_graphs(bundle)
+        yield from (CpuRuntime(graphs, precision, threads) for precision in precisions())
+
+
+def compiled_graphs(bundle: Bundle) -> Path:
+    """The folder of the bundle's OpenVINO graphs, made on first use."""
+
+    def compile_into(folder: Path) -> None:
+        log.info("fetching the encoders and compiling the model, once for this machine", model=bundle.id)
+        for encoder in bundle.manifest.network.encoders:
+            encoder.fetch(*WEIGHTS)
+        # -P: a `model.py` in the user's current folder must not shadow this package.
+        command = [sys.executable, "-P", "-m", "model.runtimes.export", str(bundle.folder), str(folder)]
+        result = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+        if result.returncode:
+            cause = result.stderr.strip().rpartition("\n")[2] or f"exit status {result.returncode}"
+            raise HoaxwatchError(f"cannot compile {bundle.id}: {cause}")
+
+    return cached_folder(f"compiled/{_compilation_key(bundle)}", compile_into)
+
+
+def _compilation_key(bundle: Bundle) -> str:
+    """Changes with all that shapes the graphs: weights, sizes, encoders, our code and OpenVINO's."""
+    manifest, here = bundle.manifest, Path(__file__).parent
+    sources = [*sorted(here.with_name("networks").glob("*.py")), here / "export.py"]
+    folders = [Path(each.name) for each in manifest.network.encoders if each.is_folder]
+    parts = [
+        manifest.weights_sha256,
+        manifest.network.model_dump_json(),
+        importlib.metadata.version("openvino"),
+        [source.read_bytes() for source in sources],
+        [file.stat().st_mtime_ns for folder in folders for file in sorted(folder.glob("*.safetensors"))],
+    ]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]

@@ -1,0 +1,94 @@
+"""The CUDA runtime: half precision, channels-last, pinned transfers and CUDA graphs.
+
+Features stay on the device between the branches, so the only wait for the GPU is the one for the logits.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.fx.experimental.optimization import fuse
+
+from model.networks.encoders import ImageEncoder
+from model.networks.stages import Network, Part
+from model.runtimes.base import Branch, Modality, Row, example
+
+BATCH_SIZES = (1, 4, 8, 16, 32, 64, 128)
+
+
+class Graph:
+    """One branch at one batch size, recorded once. It reads `inputs` and overwrites `outputs`."""
+
+    def __init__(self, part: Part, inputs: Sequence[Tensor], pool: Any) -> None:
+        self.inputs = inputs
+        part(*inputs)  # cuDNN picks its kernels on the first run, which it cannot do while being recorded.
+        self._graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self._graph, pool=pool):
+            self.outputs: tuple[Tensor, ...] = part(*inputs)
+
+    def __call__(self, rows: Sequence[Row]) -> list[Tensor]:
+        """Rows beyond the batch keep what an earlier call left there; their outputs are not read."""
+        for buffer, column in zip(self.inputs, zip(*rows, strict=True), strict=True):
+            used = buffer[: len(rows)]
+            if isinstance(column[0], Tensor):
+                torch.stack(column, out=used)
+            else:
+                used.copy_(_pinned(column, like=used), non_blocking=True)
+        self._graph.replay()
+        return [output[: len(rows)] for output in self.outputs]
+
+
+def _pinned(arrays: Sequence[np.ndarray], like: Tensor) -> Tensor:
+    # PyTorch recycles pinned memory, and not before the copy from it has finished.
+    batch = torch.empty(like.shape, dtype=like.dtype, pin_memory=True)
+    for slot, array in zip(batch.numpy(), arrays, strict=True):
+        slot[: len(array)] = array
+        slot[len(array) :] = 0
+    return batch
+
+
+class CudaRuntime:
+    name = "cuda-fp16"
+
+    @torch.inference_mode()
+    def __init__(self, network: Network, image_size: int, max_tokens: int) -> None:
+        """Takes `network` over, converting it in place."""
+        _fold_batch_norms(network.eval())
+        network.to("cuda", torch.float16).to(memory_format=torch.channels_last)
+        self._network = network  # The graphs point into its weights.
+        rows = {name: torch.from_numpy(x).cuda() for name, x in example(image_size, max_tokens).items()}
+
+        # One pool serves every graph, as only one runs at a time and its outputs are copied out at once.
+        pool = torch.cuda.graph_pool_handle()
+        self._graphs: dict[tuple[Branch, int], Graph] = {}
+        for branch, part in network.branches().items():
+            for size in reversed(BATCH_SIZES):
+                batch = [torch.stack([rows[name]] * size) for name in part.inputs]
+                self._graphs[branch, size] = Graph(part, batch, pool)
+            rows.update(zip(part.outputs, (x[0] for x in self._graphs[branch, 1].outputs), strict=True))
+
+    @torch.inference_mode()
+    def encode(self, modality: Modality, rows: Sequence[Row]) -> list[Row]:
+        features: list[Row] = []
+        for graph, chunk in self._plan(modality, rows):
+            features += zip(*map(torch.unbind_copy, graph(chunk)), strict=True)
+        return features
+
+    @torch.inference_mode()
+    def fuse(self, rows: Sequence[Row]) -> list[float]:
+        return [logit for graph, chunk in self._plan("joint", rows) for logit in graph(chunk)[0].tolist()]
+
+    def _plan(self, branch: Branch, rows: Sequence[Row]) -> list[tuple[Graph, Sequence[Row]]]:
+        chunks = [rows[start : start + BATCH_SIZES[-1]] for start in range(0, len(rows), BATCH_SIZES[-1])]
+        return [
+            (self._graphs[branch, next(size for size in BATCH_SIZES if size >= len(chunk))], chunk)
+            for chunk in chunks
+        ]
+
+
+def _fold_batch_norms(network: nn.Module) -> None:
+    for module in list(network.modules()):
+        if isinstance(module, ImageEncoder):
+            module.model = fuse(module.model)

@@ -1,0 +1,95 @@
+"""A bundle at work: texts and image bytes in, calibrated scores out."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import cast
+
+from model.bundle import Bundle
+from model.cache import FeatureCache
+from model.calibration import Calibration, Evidence, Label
+from model.errors import HoaxwatchError
+from model.preprocess import Tokeniser, blank_image, clean_text, decode_image
+from model.runtimes.base import Modality, Row, Runtime
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """One modality of one post, on its way to the network."""
+
+    key: str
+    row: Row
+    encoded: bool
+    """Whether `row` is already its features. They are held here, so eviction cannot take them away."""
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    image: Input | None
+    text: Input | None
+    text_cut: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    p_fake: float
+    label: Label
+    modalities: tuple[Modality, ...]
+    text_cut: bool
+
+
+class Scorer:
+    """`prepare` blocks for milliseconds and may run on many threads; `score` blocks and runs on one."""
+
+    def __init__(self, bundle: Bundle, runtime: Runtime, tokenise: Tokeniser, cache_bytes: int) -> None:
+        self.model = bundle.id
+        self.runtime = runtime
+        self.cache = FeatureCache(cache_bytes)
+        self._calibration = bundle.manifest.calibration
+        self._size = bundle.manifest.network.image_size
+        self._tokenise = tokenise
+        self._absent: dict[Modality, Row] = {
+            "image": runtime.encode("image", [(blank_image(self._size),)])[0],
+            "text": runtime.encode("text", [self._tokenise("")[0]])[0],
+        }
+
+    def prepare(self, text: str, image: bytes | None = None, image_sha256: str = "") -> Prepared:
+        """Tokenise and decode one post. Raises UnusableImage. Pass the image's hash if you have it."""
+        seen = (
+            None if image is None else self._image(image, image_sha256 or hashlib.sha256(image).hexdigest())
+        )
+        if not (words := clean_text(text)):
+            return Prepared(seen, None, text_cut=False)
+        row, cut = self._tokenise(words)
+        return Prepared(seen, Input(f"text:{hashlib.sha256(row[0]).hexdigest()}", row, encoded=False), cut)
+
+    def _image(self, data: bytes, sha256: str) -> Input:
+        key = f"image:{sha256}"
+        if (features := self.cache.get(key)) is not None:
+            return Input(key, features, encoded=True)
+        return Input(key, (decode_image(data, self._size),), encoded=False)
+
+    def score(self, batch: Sequence[Prepared]) -> list[Score]:
+        images = self._features("image", [post.image for post in batch])
+        texts = self._features("text", [post.text for post in batch])
+        logits = self.runtime.fuse([image + text for image, text in zip(images, texts, strict=True)])
+        return [self._judge(post, logit) for post, logit in zip(batch, logits, strict=True)]
+
+    def _features(self, modality: Modality, inputs: Sequence[Input | None]) -> list[Row]:
+        raw = [(each.key, each.row) for each in inputs if each and not each.encoded]
+        fresh = iter(self.cache.through(raw, partial(self.runtime.encode, modality)))
+        return [
+            self._absent[modality] if each is None else each.row if each.encoded else next(fresh)
+            for each in inputs
+        ]
+
+    def _judge(self, post: Prepared, logit: float) -> Score:
+        if not math.isfinite(logit):
+            raise HoaxwatchError(f"{self.model} gave {logit} on the runtime {self.runtime.name}")
+        present: dict[Modality, Input | None] = {"image": post.image, "text": post.text}
+        modalities = tuple(modality for modality, each in present.items() if each)
+        calibration = self._calibration.get(cast(Evidence, "+".join(modalities))) or Calibration()
+        p_fake = calibration.p_fake(logit)
+        return Score(p_fake, calibration.label(p_fake), modalities, post.text_cut)

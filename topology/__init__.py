@@ -1,0 +1,1 @@
+"""How processes are arranged and started."""

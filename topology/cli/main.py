@@ -1,0 +1,170 @@
+"""The commands and their flags."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from topology.settings import Settings
+
+app = typer.Typer(
+    help="A streaming detector of fake news: posts in from Kafka, verdicts out to Kafka and Redis.",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+Posts = Annotated[Path, Argument(metavar="FILE", help="Posts as JSON Lines, or - for standard input.")]
+Config = Annotated[Path | None, Option(metavar="FILE", help="A YAML file of settings.")]
+Model = Annotated[
+    str | None, Option(metavar="NAME|DIR", help="A shipped model or a bundle. [default: mfcan-compact]")
+]
+Runtime = Annotated[Literal["auto", "reference"] | None, Option(help="Compiled (auto), or eager fp32.")]
+NoCache = Annotated[bool, Option("--no-cache", help="Encode every image and text, however often it repeats.")]
+Rate = Annotated[float | None, Option(min=0, metavar="N", help="Send at most N posts a second.")]
+
+
+def _settings(config: Path | None, **flags: dict[str, Any]) -> "Settings":
+    from topology.logs import configure_logs
+    from topology.settings import load_settings
+
+    settings = load_settings(config, **flags)
+    configure_logs(settings.log)
+    return settings
+
+
+def _model_flags(model: str | None, runtime: str | None, no_cache: bool) -> dict[str, Any]:
+    return {"bundle": model, "runtime": runtime, "cache_mb": 0 if no_cache else None}
+
+
+@app.command()
+def demo(
+    posts: Annotated[Path | None, Option(metavar="FILE", help="Posts to stream. [default: samples]")] = None,
+    once: Annotated[bool, Option("--once", help="Exit when every post is answered.")] = False,
+    rate: Rate = None,
+    model: Model = None,
+    runtime: Runtime = None,
+    no_cache: NoCache = False,
+    config: Config = None,
+) -> None:
+    """Stream posts through a local Kafka, Ray and Redis to live verdicts."""
+    from topology.demo.run import run_demo
+
+    run_demo(_settings(config, model=_model_flags(model, runtime, no_cache)), posts, rate, once=once)
+
+
+@app.command()
+def local(
+    folder: Annotated[Path, Option("--dir", metavar="DIR", help="Where the data is kept.")] = Path(
+        ".hoaxwatch"
+    ),
+    kafka_port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free port.")] = 9092,
+    redis_port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free port.")] = 6379,
+) -> None:
+    """Run real Kafka and Redis on loopback, until Ctrl-C."""
+    import time
+
+    from topology.local.servers import local_servers
+
+    _settings(None)
+    with suppress(KeyboardInterrupt), local_servers(folder, kafka_port, redis_port) as servers:
+        typer.echo(f"export HOAXWATCH_KAFKA__BOOTSTRAP_SERVERS={servers.bootstrap_servers}")
+        typer.echo(f"export HOAXWATCH_REDIS__URL={servers.redis_url}")
+        typer.echo(f"Kafka and Redis are ready, with their data in {folder}. Ctrl-C stops them.", err=True)
+        while True:
+            servers.check()
+            time.sleep(1)
+
+
+@app.command()
+def run(
+    config: Config = None,
+    start: Annotated[
+        str | None, Option(metavar="earliest|latest|TIME", help="Where a new group starts.")
+    ] = None,
+    model: Model = None,
+    runtime: Runtime = None,
+    no_cache: NoCache = False,
+) -> None:
+    """Run the service: the detectors and the indexer, on Ray."""
+    from topology.service.run import run_service
+
+    with suppress(KeyboardInterrupt):
+        run_service(_settings(config, kafka={"start": start}, model=_model_flags(model, runtime, no_cache)))
+
+
+@app.command()
+def feed(posts: Posts, rate: Rate = None, config: Config = None) -> None:
+    """Send a file of posts to the posts topic."""
+    from topology.cli.files import feed_posts
+
+    feed_posts(posts, _settings(config), rate)
+
+
+@app.command()
+def score(
+    posts: Posts,
+    model: Model = None,
+    runtime: Runtime = None,
+    no_cache: NoCache = False,
+    config: Config = None,
+) -> None:
+    """Print the verdicts for a file of posts as JSON Lines, with no servers."""
+    from topology.cli.files import score_posts
+
+    score_posts(posts, _settings(config, model=_model_flags(model, runtime, no_cache)))
+
+
+@app.command()
+def status(
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False, config: Config = None
+) -> None:
+    """Show the running service: detectors, lag, throughput and the bottleneck."""
+    from topology.cli.status import show_status
+
+    show_status(_settings(config), as_json=as_json)
+
+
+@app.command()
+def train(
+    posts: Posts,
+    out: Annotated[Path, Option(metavar="DIR", help="The new bundle's folder, which also names it.")],
+    model: Annotated[
+        str, Option(metavar="PRESET", help="mfcan-compact, or mfcan at the paper's size.")
+    ] = "mfcan-compact",
+    text_encoder: Annotated[str | None, Option(metavar="NAME|DIR", help="Another BERT.")] = None,
+    image_encoder: Annotated[str | None, Option(metavar="NAME|DIR", help="Another timm ResNet.")] = None,
+    epochs: Annotated[int, Option(min=1, metavar="N", help="The most epochs.")] = 30,
+    seed: Annotated[
+        int, Option(min=0, max=2**32, metavar="N", help="Decides the split and the first weights.")
+    ] = 0,
+    config: Config = None,
+) -> None:
+    """Make a model bundle from labelled posts."""
+    settings = _settings(config)
+    from topology.cli.train import network_config, train_bundle
+
+    train_bundle(posts, out, network_config(model, text_encoder, image_encoder), epochs, seed, settings)
+
+
+def main() -> None:
+    from topology.signals import stop_on_signals
+
+    stop_on_signals()
+    try:
+        app()
+    except Exception as error:
+        from model.errors import HoaxwatchError
+
+        if not isinstance(error, HoaxwatchError | OSError):
+            raise
+        sys.exit(f"hoaxwatch: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Ray: its quiet start, the actors, and where they go."""

@@ -1,0 +1,97 @@
+"""A place for one actor, which is filled again when the actor dies."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import ray
+import structlog
+from ray.exceptions import RayError, RayTaskError
+
+from model.errors import HoaxwatchError
+
+log = structlog.get_logger()
+
+MAX_EARLY_DEATHS = 5
+EARLY_S = 60
+PLACEMENT_PATIENCE_S = 30
+
+
+class Slot:
+    """Ray's own restarts are off: they revive an actor, but not the call that it was running."""
+
+    def __init__(
+        self, name: str, spawn: Callable[[], Any], after_death: Callable[[], None] = lambda: None
+    ) -> None:
+        self.name = name
+        self.restarts = 0
+        self._spawn, self._after_death = spawn, after_death
+        self._early_deaths = 0
+        self._start()
+
+    def _start(self) -> None:
+        self.report: Any = None
+        """The actor's latest report. None until it has been placed."""
+        self._actor = self._spawn()
+        self._run = self._actor.run.remote()
+        self._asked = self._actor.report.remote()
+        self._started = time.monotonic()
+        self._warn_at = self._started + PLACEMENT_PATIENCE_S
+
+    def tend(self) -> None:
+        """Collect a report, or replace an actor that has died. Raises when that would not help."""
+        if _ready(self._run):
+            self._replace(self._cause_of_death())
+        elif _ready(self._asked):
+            with suppress(RayError):  # It has just died, which the next call will see.
+                self.report = ray.get(self._asked)
+            self._asked = self._actor.report.remote()
+        elif self.report is None and time.monotonic() > self._warn_at:
+            log.warning(
+                "the cluster has no room for an actor", actor=self.name, free=ray.available_resources()
+            )
+            self._warn_at += 10 * PLACEMENT_PATIENCE_S
+
+    def _cause_of_death(self) -> str:
+        try:
+            verdict = ray.get(self._run)
+        except RayTaskError as error:
+            log.error("an actor raised", actor=self.name, traceback=error.traceback_str)
+            return repr(error.cause)
+        except RayError as error:
+            return str(error).partition("\n")[0]
+        raise HoaxwatchError(verdict or f"the {self.name} stopped unasked")
+
+    def _replace(self, cause: str) -> None:
+        self.kill()
+        self._after_death()
+        self._early_deaths = self._early_deaths + 1 if time.monotonic() - self._started < EARLY_S else 0
+        if self._early_deaths >= MAX_EARLY_DEATHS:
+            raise HoaxwatchError(f"the {self.name} died {self._early_deaths} times in a row: {cause}")
+        log.error("an actor died; starting another", actor=self.name, cause=cause)
+        self.restarts += 1
+        self._start()
+
+    def kill(self) -> None:
+        ray.kill(self._actor)
+
+    @staticmethod
+    def stop_all(slots: Sequence["Slot"], grace_s: float) -> None:
+        """Ask the actors to finish, wait for them together, and end them."""
+        asked = {slot: slot._actor.stop.remote() for slot in slots}
+        deadline = time.monotonic() + grace_s
+        for slot, busy in asked.items():
+            try:
+                if ray.get(busy, timeout=5 if slot.report else 0.5):
+                    ray.get(slot._run, timeout=max(deadline - time.monotonic(), 0.01))
+                slot.kill()
+            except RayError:
+                slot.kill()
+                if slot.report:
+                    log.warning("an actor did not finish; the next start does what it left", actor=slot.name)
+                    slot._after_death()
+
+
+def _ready(call: "ray.ObjectRef[Any]") -> bool:
+    return bool(ray.wait([call], timeout=0)[0])

@@ -1,0 +1,95 @@
+"""The only place where Ray starts. Left to itself, Ray calls outside hosts and listens beyond loopback.
+
+Ray reads its switches when imported, so import it, and any module that does, inside `ray_session` only.
+"""
+
+import logging
+import os
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, chdir, contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from model.errors import HoaxwatchError
+from model.files import cache_home
+from topology.settings import RaySettings
+from topology.signals import stop_deferred
+
+QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:1/",  # `ray start` reports even that it is disabled.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # Under `uv run`, Ray would upload the current folder.
+    "RAY_DEDUP_LOGS": "0",  # These two keep the actors' log lines whole, and so valid JSON.
+    "RAY_DISABLE_WORKER_LOG_PREFIX": "1",
+}
+ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # It does so on Linux too.
+OBJECT_STORE_BYTES = 80 << 20
+"""Near Ray's minimum: posts never pass through Ray."""
+
+
+def private_home(folder: Path) -> dict[str, str]:
+    """The environment for Ray's own processes. Without this file they probe cloud metadata addresses."""
+    (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
+    return {"HOME": str(folder), "XDG_CACHE_HOME": str(cache_home())}
+
+
+@contextmanager
+def ray_session(settings: RaySettings) -> Iterator[None]:
+    """Join the named cluster, or run a private one for the length of the block. Once, on the main thread."""
+    if "ray" in sys.modules:
+        raise RuntimeError("Ray was imported before its switches were set")
+    os.environ.update(QUIET | ({} if settings.address else ON_LOOPBACK))
+    import ray
+
+    with ExitStack() as stack:
+        # In the system's short temporary path, since Ray's sockets lie under it.
+        folder = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="hw", ignore_cleanup_errors=True))
+        )
+        stack.callback(_shut_down)
+        # Ray takes over SIGTERM. It also puts the current folder first on every actor's import path, where a
+        # user's `model.py` would shadow our package.
+        with stop_deferred(), chdir(folder):
+            if settings.address:
+                _join(settings.address)
+            else:
+                os.environ.update(private_home(folder))
+                ray.init(
+                    address="local",
+                    include_dashboard=False,
+                    num_gpus=settings.logical_gpus,
+                    object_store_memory=OBJECT_STORE_BYTES,
+                    logging_level=logging.ERROR,
+                    _temp_dir=str(folder),
+                )
+        yield
+
+
+def _join(address: str) -> None:
+    import ray
+
+    try:
+        if address != "auto":
+            host, _, port = address.rpartition(":")
+            socket.create_connection(
+                (host.strip("[]"), int(port)), timeout=10
+            ).close()  # Ray would try for minutes.
+        ray.init(address=address, logging_level=logging.ERROR)
+    except (OSError, ValueError, ray.exceptions.RayError) as error:
+        cause = str(error).partition("\n")[0]
+        raise HoaxwatchError(f"cannot join the Ray cluster at {address}: {cause}") from error
+
+
+def _shut_down() -> None:
+    import ray
+
+    started = psutil.Process().children(recursive=True)
+    ray.shutdown()
+    # Ray's agents and idle workers notice only some seconds later that their node is gone.
+    for process in started:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()

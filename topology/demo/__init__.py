@@ -1,0 +1,1 @@
+"""The demo: local servers, the service, a feed, and live verdicts."""

@@ -1,0 +1,100 @@
+"""Finds Java, Kafka and Redis on PATH, and fetches into the user's cache whatever is not there."""
+
+import asyncio
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import structlog
+
+from model.errors import HoaxwatchError
+from model.files import cached_folder
+
+log = structlog.get_logger()
+
+KAFKA_VERSION = "4.3.2"
+OLDEST_JAVA = 17
+CONDA_SPECS = {"java": "openjdk 21.*", "mvn": "maven 3.*", "valkey-server": "valkey-server"}
+COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+POM = f"""\
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>hoaxwatch</groupId><artifactId>local-kafka</artifactId><version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>{KAFKA_VERSION}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version>
+    </dependency>
+  </dependencies>
+</project>
+"""
+
+
+class Unavailable(HoaxwatchError):
+    """A program is not installed, and could not be downloaded."""
+
+
+def redis_server() -> str:
+    return shutil.which("valkey-server") or shutil.which("redis-server") or _from_conda_forge("valkey-server")
+
+
+def java() -> str:
+    if found := shutil.which("java"):
+        version = re.search(
+            r'version "(\d+)', subprocess.run([found, "-version"], capture_output=True, text=True).stderr
+        )
+        if version and int(version[1]) >= OLDEST_JAVA:
+            return found
+    return _from_conda_forge("java")
+
+
+def kafka_jars() -> Path:
+    """The folder of Apache Kafka's jars. Maven fetches them, so the user's own mirror settings apply."""
+
+    def download(folder: Path) -> None:
+        maven = shutil.which("mvn") or _from_conda_forge("mvn")
+        log.info("downloading Apache Kafka", version=KAFKA_VERSION, into=str(folder))
+        (folder / "pom.xml").write_text(POM)
+        result = subprocess.run(
+            [
+                maven,
+                "--batch-mode",
+                "--quiet",
+                f"-Dmaven.repo.local={folder}/m2",
+                COPY_JARS,
+                "-DoutputDirectory=jars",
+            ],
+            cwd=folder,
+            env=os.environ | {"JAVA_HOME": str(Path(java()).resolve().parent.parent)},
+            capture_output=True,
+            text=True,
+        )
+        if result.returncode:
+            cause = re.search(r"\[ERROR\] (.+)|$", result.stdout)
+            raise Unavailable(f"cannot download Kafka: {(cause and cause[1]) or result.stderr.strip()}")
+        shutil.rmtree(folder / "m2")
+
+    return cached_folder(f"servers/kafka-{KAFKA_VERSION}", download) / "jars"
+
+
+def _from_conda_forge(program: str) -> str:
+    async def install(prefix: Path) -> None:
+        import rattler
+
+        log.info("downloading from conda-forge", package=CONDA_SPECS[program], into=str(prefix))
+        try:
+            machine = rattler.VirtualPackage.detect()
+            records = await rattler.solve(["conda-forge"], [CONDA_SPECS[program]], virtual_packages=machine)
+            await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
+        except Exception as error:  # rattler's exceptions have no common base.
+            cause = str(error).partition("\n")[0]
+            raise Unavailable(f"{program} is not on PATH, and cannot be downloaded: {cause}") from error
+
+    return str(
+        cached_folder(f"servers/{program}", lambda prefix: asyncio.run(install(prefix))) / "bin" / program
+    )

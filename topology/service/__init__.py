@@ -1,0 +1,1 @@
+"""The supervisor behind `hoaxwatch run`, and the status that it publishes."""

@@ -1,0 +1,100 @@
+"""Keeps the detectors and the indexer running, and publishes their status."""
+
+import threading
+import time
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import ray
+import structlog
+from kafka.errors import KafkaError
+from redis import RedisError
+
+from topology.cluster.actors import DetectorActor, IndexerActor
+from topology.cluster.placement import place
+from topology.cluster.slot import Slot
+from topology.service.status import DetectorReport, IndexerReport, Rates, summarise
+from topology.settings import Settings
+from workers.streams.admin import Admin, fence
+from workers.view.store import Store
+
+log = structlog.get_logger()
+
+TEND_EVERY_S = 0.25
+PUBLISH_EVERY_S = 0.5
+STATUS_LIFETIME_S = 30
+INDEXER_GRACE_S = 5
+CALLS_AT_ONCE = 3
+"""An actor's `run`, `report` and `stop`."""
+
+
+class Supervisor:
+    """Needs a Ray session."""
+
+    def __init__(self, settings: Settings, admin: Admin) -> None:
+        self._settings, self._admin, self._store = settings, admin, Store(settings.redis)
+        self._stopped = threading.Event()
+        plan = place([node["Resources"] for node in ray.nodes() if node["Alive"]], settings.detectors)
+        log.info("starting detectors", count=plan.detectors, gpus_each=plan.gpus, cpus_each=plan.cpus)
+        detector = _actor(DetectorActor, num_cpus=plan.cpus, num_gpus=plan.gpus)
+        indexer = _actor(IndexerActor, num_cpus=0)
+        self._detectors = [
+            Slot(
+                f"detector {slot}",
+                partial(detector.remote, settings, slot, plan.threads),
+                partial(self._fence, slot),
+            )
+            for slot in range(plan.detectors)
+        ]
+        self._indexer = Slot("indexer", partial(indexer.remote, settings))
+
+    def supervise(self) -> None:
+        """Until an exception, which is how a signal arrives too."""
+        # On a thread of its own, since it waits on Kafka and Redis, and must not delay a restart.
+        threading.Thread(target=self._publish_status, daemon=True).start()
+        while True:
+            for slot in (*self._detectors, self._indexer):
+                slot.tend()
+            time.sleep(TEND_EVERY_S)
+
+    def stop(self) -> None:
+        """The detectors first, so that the indexer sees their last verdicts."""
+        self._stopped.set()
+        log.info("finishing the work in hand")
+        Slot.stop_all(self._detectors, self._settings.detectors.grace_s)
+        Slot.stop_all([self._indexer], INDEXER_GRACE_S)
+        with suppress(RedisError):
+            self._store.clear_status()
+
+    def _fence(self, slot: int) -> None:
+        try:
+            fence(self._settings.kafka, slot)
+        except KafkaError as error:
+            log.warning("cannot fence a detector; its successor will", detector=slot, error=repr(error))
+
+    def _publish_status(self) -> None:
+        rates = [Rates() for _ in self._detectors]
+        while not self._stopped.wait(PUBLISH_EVERY_S):
+            try:
+                lag = self._admin.lag()
+            except KafkaError:
+                lag = None
+            reports = [
+                rate.fill(
+                    (slot.report or DetectorReport(slot=number)).model_copy(
+                        update={"restarts": slot.restarts}
+                    )
+                )
+                for number, (slot, rate) in enumerate(zip(self._detectors, rates, strict=True))
+            ]
+            status = summarise(
+                self._settings.kafka.group, lag, reports, self._indexer.report or IndexerReport()
+            )
+            with suppress(RedisError):  # The indexer is the one to complain of that.
+                if not self._stopped.is_set():
+                    self._store.set_status(status.model_dump_json(), STATUS_LIFETIME_S)
+
+
+def _actor(kind: type, **resources: float) -> Any:
+    return ray.remote(kind).options(max_concurrency=CALLS_AT_ONCE, **resources)

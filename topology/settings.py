@@ -1,0 +1,120 @@
+"""All the settings, from flags, then the environment, then one YAML file."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import yaml
+from pydantic import Field, ValidationError, model_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from model.errors import HoaxwatchError, describe
+from model.runtimes.choose import ModelSettings
+from model.schema import Section
+from workers.detector.settings import BatchSettings
+from workers.images.settings import ImageSettings
+from workers.streams.settings import KafkaSettings, TopicSettings
+from workers.view.store import RedisSettings
+
+PREFIX = "HOAXWATCH_"
+
+
+class DetectorSettings(Section):
+    min: int = Field(1, ge=1)
+    """The fewest detectors. Where there is no GPU, this many share the cores of each machine."""
+    max: int | None = Field(None, ge=1)
+    """The most detectors. Unset, every GPU gets one, or every machine where there is no GPU."""
+    gpus: float = Field(1, ge=0, le=1)
+    """The share of a GPU for each detector. 0.5 puts two on each; 0 keeps them on the CPU."""
+    grace_s: float = Field(20, gt=0)
+    """The time to finish the work in hand on SIGTERM. What is left is scored after the next start."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.max is not None and self.max < self.min:
+            raise ValueError("max must not be below min")
+        return self
+
+
+class RaySettings(Section):
+    address: str | None = None
+    """A cluster to join, as `host:port` or `auto`. Unset, a private Ray starts on loopback."""
+    logical_gpus: int | None = Field(None, ge=0)
+    """The GPUs that the private Ray hands out, whether they exist or not. Unset, those that do."""
+
+
+class LogSettings(Section):
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    """The least that is logged."""
+    format: Literal["auto", "json", "console"] = "auto"
+    """`auto` is readable on a terminal, and JSON elsewhere."""
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_nested_delimiter="__", frozen=True)
+
+    kafka: KafkaSettings = KafkaSettings()
+    topics: TopicSettings = TopicSettings()
+    redis: RedisSettings = RedisSettings()
+    model: ModelSettings = ModelSettings()
+    images: ImageSettings = ImageSettings()
+    batching: BatchSettings = BatchSettings()
+    detectors: DetectorSettings = DetectorSettings()
+    ray: RaySettings = RaySettings()
+    log: LogSettings = LogSettings()
+
+    def with_changes(self, **sections: Mapping[str, Any]) -> "Settings":
+        return _validated(self.model_dump(), sections)
+
+
+def load_settings(file: Path | None = None, **flags: Mapping[str, Any]) -> Settings:
+    """`flags` are by section. A flag of None was not given."""
+    given = {name: {k: v for k, v in section.items() if v is not None} for name, section in flags.items()}
+    return _validated(_from_file(file) if file else {}, _from_environment(), given)
+
+
+def _validated(*layers: Mapping[str, Any]) -> Settings:
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for name, section in layer.items():
+            both = isinstance(section, dict) and isinstance(merged.get(name), dict)
+            merged[name] = merged[name] | section if both else section
+    try:
+        return Settings(**merged)
+    except ValidationError as error:
+        raise HoaxwatchError(f"bad setting {describe(error)}") from None
+
+
+def _from_environment() -> dict[str, Any]:
+    # pydantic-settings passes over a variable whose section is misspelt.
+    for variable in os.environ:
+        section = variable.upper().removeprefix(PREFIX).partition("__")[0].lower()
+        ours = variable.upper().startswith(PREFIX) and variable != f"{PREFIX}TEST_DATA"
+        if ours and section not in Settings.model_fields:
+            raise HoaxwatchError(
+                f"bad setting {variable}: no such name. Variables are {PREFIX}<SECTION>__<NAME>, "
+                f"and the sections are {', '.join(Settings.model_fields)}"
+            )
+    try:
+        return EnvSettingsSource(Settings)()
+    except SettingsError as error:
+        raise HoaxwatchError(
+            f"bad setting in the environment, where a list or section is JSON: {error}"
+        ) from None
+
+
+def _from_file(file: Path) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load(file.read_bytes()) or {}
+    except OSError as error:
+        raise HoaxwatchError(f"cannot read the settings file {file}: {error.strerror}") from error
+    except (yaml.YAMLError, ValueError) as error:
+        # Not the parser's own message, which quotes the line and so perhaps a password.
+        mark = getattr(error, "problem_mark", None)
+        raise HoaxwatchError(
+            f"{file} is not valid YAML" + (f" at line {mark.line + 1}" if mark else "")
+        ) from None
+    if not isinstance(content, dict):
+        raise HoaxwatchError(f"{file} must hold sections, such as `kafka:`")
+    return {str(name): {} if section is None else section for name, section in content.items()}

@@ -1,0 +1,1 @@
+"""What one process does: read, fetch, score, commit, index. Knows no Ray."""

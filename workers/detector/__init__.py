@@ -1,0 +1,1 @@
+"""The detector: the loop that turns events into outcomes."""

@@ -1,0 +1,78 @@
+"""What an event asks for, and the verdicts that answer it."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal, Self
+
+from model.scorer import Score
+from workers.events import ImageReport, Post, Source, Verdict, parse_post, parse_verdict
+from workers.streams.base import Event
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+LAST_TIMESTAMP_MS = 253_402_300_799_999
+"""The end of the year 9999. A producer that stamps its records in nanoseconds lands beyond it."""
+
+
+def version_of(post: Post, event: Event) -> str:
+    """The post's `updated_at` or else its record's time, then its partition and offset, in fixed widths."""
+    recorded = EPOCH + timedelta(milliseconds=min(max(event.timestamp_ms, 0), LAST_TIMESTAMP_MS))
+    when = (post.updated_at or recorded).replace(tzinfo=None).isoformat(timespec="microseconds")
+    return f"{when}Z/{event.source.partition:06}/{event.source.offset:019}"
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    post: Post
+    cause: Literal["new", "delete", "rescore"]
+    version: str
+    revision: int
+    source: Source
+    started: float = field(default_factory=time.perf_counter)
+
+    @classmethod
+    def of(cls, event: Event) -> Self:
+        """Raises BadEvent."""
+        if not event.is_rescore:
+            post = parse_post(event.value, event.key)
+            return cls(post, "delete" if post.deleted else "new", version_of(post, event), 0, event.source)
+        # It keeps its version, so that it cannot undo a later edit or revive a deleted post.
+        earlier = parse_verdict(event.value)
+        post = Post.model_construct(
+            id=earlier.post_id,
+            deleted=earlier.verdict == "withdrawn",
+            images=[image.ref for image in earlier.images],
+            **earlier.model_dump(include={"text", "created_at", "lang", "meta"}),
+        )
+        return cls(post, "rescore", earlier.version, earlier.revision + 1, earlier.source)
+
+    def withdrawal(self, model: str) -> Verdict:
+        return self._verdict(model, verdict="withdrawn")
+
+    def verdict(self, model: str, score: Score, images: Sequence[ImageReport]) -> Verdict:
+        return self._verdict(
+            model,
+            verdict=score.label,
+            p_fake=score.p_fake,
+            modalities=score.modalities,
+            text=self.post.text,
+            text_cut=score.text_cut,
+            images=images,
+            created_at=self.post.created_at,
+            lang=self.post.lang,
+        )
+
+    def _verdict(self, model: str, **findings: Any) -> Verdict:
+        return Verdict(
+            post_id=self.post.id,
+            cause=self.cause,
+            version=self.version,
+            revision=self.revision,
+            meta=self.post.meta,
+            model=model,
+            scored_at=datetime.now(UTC),
+            latency_ms=round((time.perf_counter() - self.started) * 1000, 1),
+            source=self.source,
+            **findings,
+        )

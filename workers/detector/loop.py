@@ -1,0 +1,152 @@
+"""The detector: poll, parse, fetch, prepare, score, commit. Each event is a task, so the stages overlap."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from model.scorer import Prepared, Scorer
+from workers.detector.batcher import Batcher
+from workers.detector.job import Job
+from workers.detector.settings import BatchSettings
+from workers.detector.timings import Timings
+from workers.events import BadEvent, ImageReport, Outcome, Post, Verdict
+from workers.images.base import Image, ImageLoader, first_usable
+from workers.streams.base import Event, Finished, Stream
+
+BATCHES_IN_HAND = 8
+LEAST_IN_HAND = 64
+"""Enough is read to hide the time that images take, and little enough to finish within seconds."""
+
+
+class Detector:
+    """Gives each event of `stream` a verdict from every scorer, or one dead letter."""
+
+    def __init__(
+        self,
+        stream: Stream,
+        images: ImageLoader,
+        scorers: Sequence[Scorer],
+        settings: BatchSettings,
+        threads: int,
+    ) -> None:
+        self.timings = Timings()
+        self.outcomes = Counter[str]()
+        self._stream, self._images, self._scorers, self._settings = stream, images, scorers, settings
+        self._batchers = [Batcher(scorer, settings, self.timings) for scorer in scorers]
+        self._decoders = ThreadPoolExecutor(threads, "prepare")
+        self._in_hand: dict[Event, asyncio.Task[None]] = {}
+        self._bytes_in_hand = 0
+        self._finished = asyncio.Queue[Finished]()
+        self._released = asyncio.Event()
+        self._losses = 0
+        self._stopping = False
+
+    @property
+    def in_hand(self) -> int:
+        return len(self._in_hand)
+
+    def stop(self) -> None:
+        """Read no more. `run` returns when the work in hand is committed. Safe from any thread."""
+        self._stopping = True
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                helpers = [tasks.create_task(batcher.run()) for batcher in self._batchers]
+                helpers.append(tasks.create_task(self._commit_finished()))
+                while not (self._stopping or self._stream.ended):
+                    if not self._room():
+                        await self._wait_for_release()
+                    for event in await self._stream.poll(self._room()):
+                        self._in_hand[event] = tasks.create_task(self._answer(event))
+                        self._bytes_in_hand += event.size
+                    self._drop_lost_work()
+                # No polling here: that would join a rebalance, and give away partitions with work in hand.
+                while self._in_hand:
+                    await self._wait_for_release()
+                    self._drop_lost_work()
+                for helper in helpers:
+                    helper.cancel()
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from failures.exceptions[0].__cause__
+        finally:
+            self._decoders.shutdown(cancel_futures=True)
+
+    async def _answer(self, event: Event) -> None:
+        outcomes: Sequence[Outcome]
+        try:
+            outcomes = await self._judge(Job.of(event))
+        except BadEvent as bad:
+            outcomes = [bad.letter]
+        self._finished.put_nowait((event, outcomes))
+
+    async def _judge(self, job: Job) -> list[Verdict]:
+        if job.post.deleted:
+            return [job.withdrawal(scorer.model) for scorer in self._scorers]
+        prepared, images = await self._fetch_and_prepare(job.post)
+        scores = [batcher.score(post) for batcher, post in zip(self._batchers, prepared, strict=True)]
+        return [
+            job.verdict(scorer.model, await score, images)
+            for scorer, score in zip(self._scorers, scores, strict=True)
+        ]
+
+    async def _fetch_and_prepare(self, post: Post) -> tuple[list[Prepared], list[ImageReport]]:
+        preparing = 0.0
+
+        async def prepare(image: Image | None) -> list[Prepared]:
+            nonlocal preparing
+            start = time.perf_counter()
+            try:
+                return await asyncio.wrap_future(self._decoders.submit(self._prepare, post.text, image))
+            finally:
+                preparing += time.perf_counter() - start
+
+        start = time.perf_counter()
+        prepared, images = await first_usable(self._images, post.images, prepare)
+        self.timings.add("fetch", time.perf_counter() - start - preparing)
+        prepared = prepared or await prepare(None)
+        self.timings.add("prepare", preparing)
+        return prepared, images
+
+    def _prepare(self, text: str, image: Image | None) -> list[Prepared]:
+        picture = (image.data, image.sha256) if image else ()
+        return [scorer.prepare(text, *picture) for scorer in self._scorers]
+
+    async def _commit_finished(self) -> None:
+        """Whatever finishes during one commit goes into the next, so commits grow with the load."""
+        while True:
+            finished = [await self._finished.get()]
+            finished += (self._finished.get_nowait() for _ in range(self._finished.qsize()))
+            with self.timings.of("commit", len(finished)):
+                await self._stream.commit(finished)
+            for event, outcomes in finished:
+                if self._stream.owns(event):
+                    self.outcomes.update(getattr(outcome, "verdict", "dead_letter") for outcome in outcomes)
+                self._release(event)
+
+    def _room(self) -> int:
+        if self._bytes_in_hand >= self._settings.max_in_hand_mb << 20:
+            return 0
+        wanted = max(BATCHES_IN_HAND * min(batcher.limit for batcher in self._batchers), LEAST_IN_HAND)
+        return max(min(wanted, self._settings.max_in_hand) - len(self._in_hand), 0)
+
+    def _drop_lost_work(self) -> None:
+        if self._losses != (losses := self._stream.losses):
+            self._losses = losses
+            for event in [event for event in self._in_hand if not self._stream.owns(event)]:
+                self._release(event)
+
+    def _release(self, event: Event) -> None:
+        if task := self._in_hand.pop(event, None):
+            task.cancel()
+            self._bytes_in_hand -= event.size
+            self._released.set()
+
+    async def _wait_for_release(self) -> None:
+        self._released.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(0.1):
+                await self._released.wait()

@@ -1,0 +1,190 @@
+"""What travels on the topics. The JSON Schemas in docs/schemas are generated from these classes."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from model.errors import describe
+from model.runtimes.base import Modality
+
+MAX_EVENT_BYTES = 512 << 10
+MAX_IMAGES = 32
+
+ImageStatus = Literal[
+    "ok",
+    "not_needed",
+    "bad_reference",
+    "no_base",
+    "outside_base",
+    "private_address",
+    "unreachable",
+    "timeout",
+    "not_found",
+    "http_error",
+    "too_many_redirects",
+    "too_large",
+    "not_an_image",
+    "corrupt",
+    "too_many_pixels",
+]
+
+
+def _in_utc(time: datetime) -> datetime:
+    try:
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except OverflowError as error:
+        raise ValueError("the time is out of range") from error
+
+
+def _whole_number_as_text(value: object) -> object:
+    return str(value) if type(value) is int else value  # A float has already lost digits.
+
+
+Time = Annotated[datetime, AfterValidator(_in_utc)]
+Name = Annotated[str, BeforeValidator(_whole_number_as_text, json_schema_input_type=str | int)]
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, serialize_by_alias=True)
+
+
+class Post(Message):
+    """A social post, an edit of one, or its withdrawal. Unknown fields are ignored; null means absent."""
+
+    id: Name = Field(min_length=1, max_length=1024)
+    text: str = ""
+    images: list[str] = Field([], max_length=MAX_IMAGES)
+    """URLs, or paths relative to the image base. The first usable one is scored."""
+    deleted: bool = False
+    """True withdraws the post."""
+    created_at: Time | None = None
+    updated_at: Time | None = None
+    """Orders the versions of a post. Without it, the time of the Kafka record does."""
+    lang: str | None = None
+    meta: dict[str, Any] = {}
+    """Passed through to the verdict."""
+    label: Any = None
+    """`fake` or `real`, for training and evaluation. Never shown to the network."""
+    event: Any = None
+    """The story that the post is about, which training keeps on one side of its split."""
+
+    @field_validator("text", "images", "deleted", "meta", mode="before")
+    @classmethod
+    def _null_means_absent(cls, value: object, info: ValidationInfo) -> object:
+        return cls.model_fields[str(info.field_name)].get_default() if value is None else value
+
+    @model_validator(mode="after")
+    def _has_content(self) -> Self:
+        if not (self.deleted or self.text or self.images):
+            raise ValueError("a post needs `text` or `images`")
+        return self
+
+    @property
+    def is_fake(self) -> bool | None:
+        """The label, or None where it is neither `fake` nor `real`."""
+        return {"fake": True, "real": False}.get(str(self.label).strip().lower())
+
+
+class Source(Message):
+    """Where an event was read. For a file: its name, 0 and the line number."""
+
+    topic: str
+    partition: int
+    offset: int
+
+
+class ImageReport(Message):
+    ref: str
+    status: ImageStatus
+    """`ok`, or the reason that the image was not used."""
+    sha256: str | None = None
+
+
+class Verdict(Message):
+    """What a detector made of one version of a post. The highest (version, revision) of a post wins."""
+
+    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
+
+    schema_version: Literal[1] = Field(1, alias="schema")
+    post_id: str
+    verdict: Literal["fake", "real", "uncertain", "withdrawn"]
+    p_fake: float | None = Field(None, ge=0, le=1)
+    """The probability of a fake, were half of all posts fake. Null for a withdrawal."""
+    basis: Literal["model", "review"] = "model"
+    cause: Literal["new", "delete", "rescore"]
+    """The event behind this verdict: a post or an edit, a withdrawal, or a request to score again."""
+    version: str
+    """Opaque. Compare versions as strings."""
+    revision: int = Field(ge=0)
+    """Rises when the same version is scored again."""
+    modalities: list[Modality] = []
+    """What the score rests on. With neither, p_fake is just the base rate."""
+    text: str = ""
+    text_cut: bool = False
+    """Whether the text was longer than the model reads."""
+    images: list[ImageReport] = Field([], max_length=MAX_IMAGES)
+    created_at: Time | None = None
+    lang: str | None = None
+    meta: dict[str, Any] = {}
+    model: str
+    scored_at: Time
+    latency_ms: float
+    """From the detector reading the event to its scoring."""
+    source: Source
+
+    @property
+    def rank(self) -> tuple[str, int]:
+        return self.version, self.revision
+
+
+@dataclass(frozen=True, slots=True)
+class DeadLetter:
+    """The outcome of an event that is not a post."""
+
+    reason: Literal["too_large", "not_json", "not_a_post"]
+    detail: str
+
+
+Outcome = Verdict | DeadLetter
+
+
+class BadEvent(Exception):
+    def __init__(self, letter: DeadLetter) -> None:
+        super().__init__(letter.detail)
+        self.letter = letter
+
+
+def parse_post(value: bytes | None, key: bytes | None = None) -> Post:
+    """Raises BadEvent, and nothing else, whatever the bytes."""
+    if max(len(value or b""), len(key or b"")) > MAX_EVENT_BYTES:
+        raise BadEvent(DeadLetter("too_large", f"an event may have at most {MAX_EVENT_BYTES:,} bytes"))
+    try:
+        if value is None:
+            return Post.model_validate({"id": key, "deleted": True})
+        return Post.model_validate_json(value)
+    except ValidationError as error:
+        raise _bad(error) from error
+
+
+def parse_verdict(value: bytes | None) -> Verdict:
+    try:
+        return Verdict.model_validate_json(value or b"")
+    except ValidationError as error:
+        raise _bad(error) from error
+
+
+def _bad(error: ValidationError) -> BadEvent:
+    is_json = error.errors()[0]["type"] != "json_invalid"
+    return BadEvent(DeadLetter("not_a_post" if is_json else "not_json", describe(error)))

@@ -1,0 +1,57 @@
+"""What an image loader offers, and the rule that a post is scored on its first usable image."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from model.preprocess import UnusableImage
+from workers.events import ImageReport, ImageStatus
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    data: bytes
+    sha256: str
+
+
+class ImageFailure(Exception):
+    def __init__(self, status: ImageStatus) -> None:
+        super().__init__(status)
+        self.status = status
+
+
+class ImageLoader(Protocol):
+    deadline_s: float
+    """The time that one post may spend on all of its images."""
+
+    def load(self, ref: str, deadline: float) -> AbstractAsyncContextManager[Image]:
+        """The image, or ImageFailure, by `deadline` on the event loop's clock.
+
+        Its bytes count against the loader's memory until the block ends, so do not keep them.
+        """
+
+
+async def first_usable(
+    loader: ImageLoader, refs: Sequence[str], use: Callable[[Image], Awaitable[T]]
+) -> tuple[T | None, list[ImageReport]]:
+    """What `use` makes of the first image that loads and that it accepts, and the fate of each image."""
+    deadline = asyncio.get_running_loop().time() + loader.deadline_s
+    reports = []
+    for index, ref in enumerate(refs):
+        try:
+            async with loader.load(ref, deadline) as image:
+                result = await use(image)
+        except ImageFailure as failure:
+            reports.append(ImageReport(ref=ref, status=failure.status))
+        except UnusableImage as unusable:
+            reports.append(ImageReport(ref=ref, status=unusable.reason, sha256=image.sha256))
+        else:
+            reports.append(ImageReport(ref=ref, status="ok", sha256=image.sha256))
+            return result, reports + [
+                ImageReport(ref=rest, status="not_needed") for rest in refs[index + 1 :]
+            ]
+    return None, reports

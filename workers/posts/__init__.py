@@ -1,0 +1,1 @@
+"""Files of posts, read for feeding, scoring and training."""

@@ -1,0 +1,1 @@
+"""Where events come from and outcomes go: Kafka, or a file."""

@@ -1,0 +1,128 @@
+"""What is done to Kafka from outside the detectors: topics, the group's start, its lag, and fencing."""
+
+import time
+from datetime import datetime
+
+import structlog
+from kafka import IsolationLevel, OffsetAndMetadata, OffsetSpec, TopicPartition
+from kafka.errors import NoError, TopicAlreadyExistsError, for_code
+
+from model.errors import HoaxwatchError
+from workers.streams import clients
+from workers.streams.ledger import Ledger
+from workers.streams.membership import SESSION_TIMEOUT_S
+from workers.streams.settings import POSTS, KafkaSettings, TopicSettings
+
+log = structlog.get_logger()
+
+
+class Admin:
+    """Every method blocks."""
+
+    def __init__(self, kafka: KafkaSettings, topics: TopicSettings) -> None:
+        self._kafka, self._topics = kafka, topics
+        self._client = clients.admin(kafka)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def create_missing(self, *names: str) -> None:
+        topics = self._topics
+        with clients.explained("create the topics"):
+            missing = sorted(set(names) - set(self._client.list_topics()))
+            if topics.posts in missing and topics.posts != POSTS:
+                # Made empty, a misspelt input would look like a healthy service on a quiet day.
+                raise HoaxwatchError(f"the posts topic '{topics.posts}' does not exist: check topics.posts")
+            if not missing:
+                return
+            layout = {
+                "num_partitions": topics.partitions,
+                "replication_factor": topics.replication
+                or min(3, len(self._client.describe_cluster()["brokers"])),
+            }
+            configs = {
+                "cleanup.policy": "delete",
+                "retention.ms": str(int(topics.retention_days * 86_400_000)),
+                "min.insync.replicas": "2" if layout["replication_factor"] >= 3 else "1",
+            }
+            # What comes out of a post is larger than the post.
+            roomy = {"max.message.bytes": str(clients.MAX_RECORD_BYTES)}
+            wanted = {
+                name: layout | {"configs": configs | ({} if name == POSTS else roomy)} for name in missing
+            }
+            for result in self._client.create_topics(wanted, raise_errors=False)["topics"]:
+                if (error := for_code(result["error_code"])) not in (NoError, TopicAlreadyExistsError):
+                    raise error(result["error_message"])
+            self._client.wait_for_topics(missing)
+        log.info("created topics", topics=missing, **layout, retention_days=topics.retention_days)
+
+    def partitions(self, topic: str) -> list[TopicPartition]:
+        (found,) = self._client.describe_topics([topic])
+        return [TopicPartition(topic, each["partition_index"]) for each in found["partitions"]]
+
+    def topic_id(self, topic: str) -> str:
+        """Differs between two topics that had the same name."""
+        return str(self._client.describe_topics([topic])[0].get("topic_id") or topic)
+
+    def claim_group(self) -> None:
+        """Make sure that the group is ours alone, and fix where it starts if it is new."""
+        group = self._kafka.group
+        with clients.explained(f"prepare the consumer group '{group}'"):
+            # The members of a service that was killed stay listed until their sessions run out.
+            deadline = time.monotonic() + SESSION_TIMEOUT_S + 5
+            while self._client.describe_groups([group])[group]["members"]:
+                if time.monotonic() > deadline:
+                    raise HoaxwatchError(
+                        f"the consumer group '{group}' is in use. One `hoaxwatch run` supervises all of a "
+                        "group's detectors: raise detectors.min there, or set another kafka.group"
+                    )
+                time.sleep(0.5)
+            if self._kafka.start != "earliest" and not self._committed():
+                self._pin_start(self._kafka.start)
+
+    def _pin_start(self, start: str | datetime) -> None:
+        # Committed now, since each later owner of a partition would find another "latest", and skip posts.
+        partitions = self.partitions(self._topics.posts)
+        offsets = self.offsets(partitions, OffsetSpec.LATEST)
+        if isinstance(start, datetime):
+            since = self.offsets(partitions, max(int(start.timestamp() * 1000), 0))
+            offsets |= {partition: offset for partition, offset in since.items() if offset >= 0}
+        commits = {partition: OffsetAndMetadata(offset) for partition, offset in offsets.items()}
+        for error in self._client.alter_group_offsets(self._kafka.group, commits).values():
+            if error is not NoError:
+                raise error
+
+    def lag(self) -> int:
+        """The offsets of the posts topic that have no committed outcome."""
+        partitions, committed = self.partitions(self._topics.posts), self._committed()
+        firsts = self.offsets(partitions, OffsetSpec.EARLIEST)
+        lag = 0
+        for partition, end in self.offsets(partitions, OffsetSpec.LATEST).items():
+            ledger = Ledger.restore(*committed[partition][:2]) if partition in committed else Ledger()
+            ledger.advance(firsts[partition])
+            lag += ledger.backlog(end)
+        return lag
+
+    def offsets(self, partitions: list[TopicPartition], at: int) -> dict[TopicPartition, int]:
+        """Each partition's offset at an OffsetSpec, or at a time in milliseconds."""
+        found = self._client.list_partition_offsets(
+            dict.fromkeys(partitions, at), IsolationLevel.READ_COMMITTED
+        )
+        return {partition: each.offset for partition, each in found.items()}
+
+    def _committed(self) -> dict[TopicPartition, OffsetAndMetadata]:
+        commits = self._client.list_group_offsets(self._kafka.group)[self._kafka.group]
+        return {
+            partition: commit
+            for partition, commit in commits.items()
+            if partition.topic == self._topics.posts
+        }
+
+
+def fence(kafka: KafkaSettings, slot: int) -> None:
+    """Abort a dead detector's open transaction, which would stall every reader until it timed out."""
+    producer = clients.producer(kafka, transactional_id=kafka.transactional_id(slot), max_block_ms=5000)
+    try:
+        producer.init_transactions()
+    finally:
+        producer.close(timeout=1)

@@ -1,0 +1,53 @@
+"""Puts posts into the posts topic."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from typing import TypeVar
+
+from model.errors import HoaxwatchError
+from workers.streams import clients
+from workers.streams.admin import Admin
+from workers.streams.settings import KafkaSettings, TopicSettings
+
+MAX_UNACKNOWLEDGED_BYTES = 32 << 20
+
+
+T = TypeVar("T")
+
+
+def paced(items: Iterable[T], rate: float | None) -> Iterator[T]:
+    """The items on a fixed schedule of `rate` a second, or flat out."""
+    start = time.monotonic()
+    for index, item in enumerate(items):
+        if rate:
+            time.sleep(max(start + index / rate - time.monotonic(), 0))
+        yield item
+
+
+def feed(posts: Iterable[tuple[str, bytes]], kafka: KafkaSettings, topics: TopicSettings) -> int:
+    """Send each (id, JSON). Returns their number once Kafka has them all."""
+    with closing(Admin(kafka, topics)) as admin:
+        admin.create_missing(topics.posts)
+    failures: list[Exception] = []
+    sent = unacknowledged = 0
+    with clients.explained(f"write to {topics.posts}"):
+        producer = clients.producer(kafka, linger_ms=5, delivery_timeout_ms=40_000)
+        try:
+            for post_id, line in posts:
+                producer.send(topics.posts, line, post_id.encode()).add_errback(failures.append)
+                sent += 1
+                unacknowledged += len(line)
+                if unacknowledged > MAX_UNACKNOWLEDGED_BYTES:  # The producer's own buffer has no bound.
+                    producer.flush()
+                    unacknowledged = 0
+                if failures:
+                    break
+            producer.flush()
+        finally:
+            producer.close(timeout=5)
+    if failures:
+        raise HoaxwatchError(
+            f"stopped after {sent:,} posts, as Kafka did not take {len(failures):,}: {failures[0]}"
+        )
+    return sent

@@ -1,0 +1,98 @@
+"""The Kafka stream: reads as a member of the group, and commits in transactions."""
+
+import asyncio
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Self
+
+import structlog
+from kafka.errors import (
+    AuthorizationError,
+    KafkaError,
+    MessageSizeTooLargeError,
+    OffsetMetadataTooLargeError,
+    RecordListTooLargeError,
+)
+
+from model.errors import HoaxwatchError
+from workers.streams.base import Event, Finished
+from workers.streams.membership import Membership
+from workers.streams.settings import KafkaSettings, TopicSettings
+from workers.streams.transactions import TIMEOUT_S, Transactions
+from workers.threads import abandonable
+
+log = structlog.get_logger()
+
+HOPELESS = (
+    AuthorizationError,
+    MessageSizeTooLargeError,
+    OffsetMetadataTooLargeError,
+    RecordListTooLargeError,
+)
+"""Refusals that would meet every retry."""
+
+
+class KafkaStream:
+    """A Stream. Use it as an async context manager, whose exit leaves the group."""
+
+    ended = False
+
+    def __init__(self, kafka: KafkaSettings, topics: TopicSettings, slot: int) -> None:
+        self._join = partial(Membership, kafka, topics)
+        self._open_transactions = partial(Transactions, kafka, topics, slot)
+        self._consumer_thread = ThreadPoolExecutor(1, "consumer")
+
+    async def __aenter__(self) -> Self:
+        await self._new_producer()
+        self._membership = await abandonable(self._join)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._transactions.close()
+        await asyncio.wrap_future(self._consumer_thread.submit(self._membership.close))
+        self._consumer_thread.shutdown()
+
+    @property
+    def losses(self) -> int:
+        return self._membership.losses
+
+    def partitions(self, topic: str) -> list[int]:
+        return [owned.partition for owned in self._membership.partitions if owned.topic == topic]
+
+    def owns(self, event: Event) -> bool:
+        return self._membership.owns(event)
+
+    async def poll(self, limit: int) -> list[Event]:
+        return await asyncio.wrap_future(self._consumer_thread.submit(self._membership.read, limit))
+
+    async def commit(self, finished: Sequence[Finished]) -> None:
+        while (settlement := self._membership.settle(finished)) is None:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+        if not settlement.finished:
+            return
+        try:
+            async with asyncio.timeout(TIMEOUT_S):  # kafka-python's transaction calls have none of their own.
+                await abandonable(partial(self._transactions.write, settlement))
+        except (KafkaError, TimeoutError) as error:
+            _raise_if_hopeless(error)
+            log.warning("a transaction failed; going back to the last commit", error=repr(error))
+            self._transactions.close()
+            # In this order: only a new producer settles whether the transaction went through after all.
+            await self._new_producer()
+            self._membership.rewind()
+
+    async def _new_producer(self) -> None:
+        while True:
+            try:
+                self._transactions = await abandonable(self._open_transactions)
+                return
+            except KafkaError as error:
+                _raise_if_hopeless(error)
+                log.warning("cannot start a transaction; trying again", error=repr(error))
+                await asyncio.sleep(1)
+
+
+def _raise_if_hopeless(error: Exception) -> None:
+    if isinstance(error, HOPELESS):
+        raise HoaxwatchError(f"Kafka refuses the detector's output: {error}") from error

@@ -1,0 +1,192 @@
+"""A detector's place in the consumer group: the partitions that it owns, and their ledgers."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import structlog
+from kafka import ConsumerGroupMetadata, ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition
+from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
+from kafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError, RetriableError
+from kafka.structs import MemberState
+
+from workers.events import Source
+from workers.streams import clients
+from workers.streams.base import Event, Finished
+from workers.streams.ledger import Ledger
+from workers.streams.settings import KafkaSettings, TopicSettings
+
+log = structlog.get_logger()
+
+SESSION_TIMEOUT_S = 10
+POLL_MS = 100
+JOINING_POLL_MS = 1000
+
+
+@dataclass(frozen=True)
+class Settlement:
+    """What one transaction holds."""
+
+    finished: Sequence[Finished]
+    offsets: dict[TopicPartition, OffsetAndMetadata]
+    group: ConsumerGroupMetadata
+
+
+class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
+    """`read` and `close` block, and belong to one thread, as the consumer does. The rest is for any thread.
+
+    An event's claim is its partition's ledger. Each assignment loads a new one, so work from an earlier
+    assignment of the same partition is never taken for our own.
+    """
+
+    def __init__(self, kafka: KafkaSettings, topics: TopicSettings) -> None:
+        self.losses = 0
+        self._rescores = topics.rescores
+        self._lock = threading.Lock()
+        self._ledgers: dict[TopicPartition, Ledger] = {}
+        self._group = ConsumerGroupMetadata()  # The generation in which we own `_ledgers`.
+        self._consumer = clients.consumer(
+            kafka,
+            group_id=kafka.group,
+            partition_assignment_strategy=(CooperativeStickyAssignor,),
+            session_timeout_ms=SESSION_TIMEOUT_S * 1000,
+            heartbeat_interval_ms=500,  # Also how soon we hear of a rebalance.
+            max_poll_interval_ms=60_000,
+            auto_offset_reset="none",  # A reset that we do not see would hide lost posts.
+            fetch_max_wait_ms=POLL_MS,
+        )
+        self._consumer.subscribe([topics.posts, topics.rescores], listener=self)
+
+    @property
+    def partitions(self) -> list[TopicPartition]:
+        with self._lock:
+            return sorted(self._ledgers)
+
+    def owns(self, event: Event) -> bool:
+        return self._ledgers.get(_partition_of(event)) is event.claim
+
+    def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
+        """Listeners may not call the broker, so `read` loads the ledgers."""
+
+    def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
+        with self._lock:
+            for partition in revoked:
+                self._ledgers.pop(partition, None)
+            self.losses += 1
+
+    def rewind(self) -> None:
+        """Disown everything in hand. The next `read` starts again from what is committed."""
+        self.on_partitions_revoked(self.partitions)
+
+    def read(self, limit: int) -> list[Event]:
+        self._pause_what_does_not_fit(limit)
+        fetched = self._poll(limit)
+        with self._lock:
+            self._group = self._consumer.group_metadata()
+            events = [event for each in fetched.items() for event in self._admit(*each)]
+        for partition in self._consumer.assignment() - set(self.partitions):
+            self._load(partition)
+        return events
+
+    def _pause_what_does_not_fit(self, limit: int) -> None:
+        with self._lock:
+            fits = {partition for partition, ledger in self._ledgers.items() if limit and not ledger.full}
+        assigned = self._consumer.assignment()
+        self._consumer.resume(*assigned & fits)
+        self._consumer.pause(*assigned - fits)
+
+    def _poll(self, limit: int) -> dict[TopicPartition, list[Any]]:
+        try:
+            # With no room, the detector does the waiting, as it knows when room comes free.
+            fetched = self._consumer.poll(POLL_MS if limit else 5, max_records=max(limit, 1))
+            # kafka-python throws away a join that finishes between two polls, so wait for it inside one.
+            while not fetched and self._consumer.group_metadata().state == MemberState.REBALANCING:
+                fetched = self._consumer.poll(JOINING_POLL_MS, max_records=max(limit, 1))
+            return dict(fetched)
+        except NoOffsetForPartitionError:
+            pass  # A partition that nobody has read yet. `_load` gives it a position.
+        except OffsetOutOfRangeError as error:
+            for partition, offset in error.args[0].items():
+                self._recover(partition, offset)
+        except RetriableError as error:
+            log.warning("cannot read from Kafka; trying again", error=repr(error))
+        return {}
+
+    def _admit(self, partition: TopicPartition, records: list[Any]) -> list[Event]:
+        if (ledger := self._ledgers.get(partition)) is None:
+            return []  # Newly ours, or rewound: `_load` will seek back to these records.
+        events: list[Event] = []
+        for record in records:
+            if ledger.full:
+                self._consumer.seek(partition, record.offset)
+                return events
+            if ledger.admit(record.offset):
+                source = Source(topic=record.topic, partition=record.partition, offset=record.offset)
+                is_rescore = record.topic == self._rescores
+                events.append(
+                    Event(
+                        source, record.value, record.timestamp, record.key, record.headers, is_rescore, ledger
+                    )
+                )
+        ledger.advance(self._consumer.position(partition, timeout_ms=0) or 0)
+        return events
+
+    def _load(self, partition: TopicPartition) -> None:
+        try:
+            # Twice, because kafka-python answers with the reply to an earlier request that timed out, however
+            # old. Both wait for the last owner's open transaction to end.
+            for _ in range(2):
+                commit = self._consumer.committed(partition, metadata=True, timeout_ms=1000)
+        except RetriableError:
+            return
+        if commit is None:
+            ledger = Ledger()
+            self._consumer.seek_to_beginning(partition)
+        else:
+            ledger = Ledger.restore(commit.offset, commit.metadata)
+            self._consumer.seek(partition, commit.offset)
+        with self._lock:
+            self._ledgers[partition] = ledger
+
+    def _recover(self, partition: TopicPartition, offset: int) -> None:
+        try:
+            first = self._consumer.beginning_offsets([partition])[partition]
+        except RetriableError:
+            return  # The next poll fails in the same way.
+        if offset < first:
+            log.error("posts expired before they were read", **partition._asdict(), offsets=first - offset)
+        else:
+            log.error("the partition ends before our position; reading it afresh", **partition._asdict())
+            self.on_partitions_revoked([partition])
+            with self._lock:
+                self._ledgers[partition] = Ledger()
+        self._consumer.seek(partition, first)
+
+    def settle(self, finished: Sequence[Finished]) -> Settlement | None:
+        """Mark as done what is still ours. None during a rebalance, when the broker would refuse the commit.
+
+        The broker checks a member's generation, not its partitions, so both are taken under one lock.
+        """
+        with self._lock:
+            if self._group.state != MemberState.STABLE or self._group != self._consumer.group_metadata():
+                return None
+            owned = [each for each in finished if self.owns(each[0])]
+            done = defaultdict(list)
+            for event, _ in owned:
+                done[_partition_of(event)].append(event.source.offset)
+            for partition, offsets in done.items():
+                self._ledgers[partition].finish(offsets)
+            commits = {
+                partition: OffsetAndMetadata(*self._ledgers[partition].checkpoint()) for partition in done
+            }
+            return Settlement(owned, commits, self._group)
+
+    def close(self) -> None:
+        """Leave the group, so that the others take over at once."""
+        self._consumer.close(autocommit=False, timeout_ms=3000)
+
+
+def _partition_of(event: Event) -> TopicPartition:
+    return TopicPartition(event.source.topic, event.source.partition)

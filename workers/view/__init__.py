@@ -1,0 +1,1 @@
+"""Redis as a view of the verdicts topic."""

@@ -1,0 +1,119 @@
+"""The keys that hoaxwatch keeps in Redis."""
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from urllib.parse import urlsplit
+
+import redis
+from pydantic import Field, SecretStr, field_validator
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from model.schema import Section
+from workers.events import Verdict
+
+Position = dict[str, int]
+"""The next offset to index, for each partition of the verdicts topic."""
+
+
+class RedisSettings(Section):
+    url: SecretStr = SecretStr("redis://127.0.0.1:6379/0")
+    """A Redis or Valkey server."""
+    prefix: str = Field("hoaxwatch", min_length=1)
+    """What every key starts with."""
+    ttl_days: float = Field(7, gt=0, le=36_500)
+    """How long a verdict or a withdrawal is kept, from its `scored_at`."""
+    stream_length: int = Field(100_000, ge=1)
+    """About how many changes the stream keeps."""
+
+    @field_validator("url")
+    @classmethod
+    def _well_formed(cls, url: SecretStr) -> SecretStr:
+        try:
+            redis.connection.parse_url(url.get_secret_value())
+        except ValueError:
+            raise ValueError("must be like redis://host:6379/0") from None
+        return url
+
+    @property
+    def address(self) -> str:
+        """The server, without the password."""
+        parts = urlsplit(self.url.get_secret_value())
+        return parts.netloc.rpartition("@")[2] or parts.path
+
+
+class Store:
+    """Every method blocks, and raises RedisError when the server is away."""
+
+    def __init__(self, settings: RedisSettings) -> None:
+        self._settings = settings
+        self._redis = redis.Redis.from_url(
+            settings.url.get_secret_value(),
+            decode_responses=True,
+            socket_timeout=5,
+            socket_connect_timeout=2,
+            retry=Retry(NoBackoff(), 0),  # Callers retry, after looking at what Redis now holds.
+        )
+
+    def _key(self, *parts: str) -> str:
+        return ":".join((self._settings.prefix, *parts))
+
+    def count(self, post_ids: Sequence[str]) -> int:
+        """How many of these posts have a verdict."""
+        return int(self._redis.exists(*(self._key("verdict", each) for each in post_ids))) if post_ids else 0
+
+    def position(self) -> Position:
+        stored = self._redis.hgetall(self._key("position"))
+        return {str(partition): int(offset) for partition, offset in stored.items()}
+
+    def apply(
+        self, verdicts: Sequence[tuple[Verdict, bytes]], before: Position, moved: Mapping[str, int]
+    ) -> bool:
+        """Store those of the (verdict, its JSON) that win, and move the position, all or nothing.
+
+        False if the position was not `before`: Redis was emptied, or another indexer got there first.
+        """
+        with self._redis.pipeline() as changes:
+            changes.watch(self._key("position"))
+            if self.position() != before:
+                return False
+            ranks = self._ranks({verdict.post_id for verdict, _ in verdicts})
+            changes.multi()
+            for verdict, text in verdicts:
+                if verdict.post_id not in ranks or verdict.rank > ranks[verdict.post_id]:
+                    ranks[verdict.post_id] = verdict.rank
+                    self._write(changes, verdict, text)
+            changes.hset(self._key("position"), mapping=dict(moved.items()))
+            try:
+                changes.execute()
+            except redis.WatchError:
+                return False
+        return True
+
+    def _ranks(self, post_ids: set[str]) -> dict[str, tuple[str, int]]:
+        keys = [self._key(kind, post_id) for post_id in post_ids for kind in ("verdict", "withdrawn")]
+        stored = (
+            [Verdict.model_validate_json(text) for text in self._redis.mget(keys) if text] if keys else []
+        )
+        return {verdict.post_id: verdict.rank for verdict in stored}
+
+    def _write(self, changes: redis.client.Pipeline, verdict: Verdict, text: bytes) -> None:
+        # A withdrawal is remembered, so that an earlier version that arrives late cannot revive the post.
+        kind, other = ("withdrawn", "verdict") if verdict.verdict == "withdrawn" else ("verdict", "withdrawn")
+        expiry = verdict.scored_at + timedelta(days=self._settings.ttl_days)
+        changes.set(self._key(kind, verdict.post_id), text, pxat=expiry)
+        changes.delete(self._key(other, verdict.post_id))
+        changes.xadd(
+            self._key("verdicts"),
+            {"post_id": verdict.post_id, "json": text},
+            maxlen=self._settings.stream_length,
+        )
+
+    def status(self) -> str | bytes | None:
+        return self._redis.get(self._key("status"))
+
+    def set_status(self, snapshot: str, lifetime_s: int) -> None:
+        self._redis.set(self._key("status"), snapshot, ex=lifetime_s)
+
+    def clear_status(self) -> None:
+        self._redis.delete(self._key("status"))
