@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from model.calibration import BASE_RATE, Calibration, Evidence
 from model.errors import HoaxwatchError, describe
@@ -57,7 +57,7 @@ class Manifest(Section):
     """By what the post had to score. A post with evidence that is not listed is `uncertain`."""
     training: TrainingRecord
     weights_sha256: str
-    self_test: list[float]
+    self_test: list[float] = Field(min_length=16, max_length=16)
     """The fp32 logits of `model.runtimes.parity.probes`."""
 
 

@@ -9,6 +9,8 @@ from model.schema import Section
 
 BASE_RATE = 0.5
 """The share of fakes that `p_fake` assumes: calibration weighs both classes equally."""
+LEAST_SLOPE = 0.25
+"""A few held-out events can show no skill by bad luck. A flat curve would then erase the ranking too."""
 
 Label = Literal["fake", "real", "uncertain"]
 Evidence = Literal["image+text", "image", "text"]

@@ -17,7 +17,7 @@ from model.errors import HoaxwatchError
 from model.files import cached_folder
 from model.hub import WEIGHTS
 from model.runtimes.base import Runtime
-from model.runtimes.parity import probe_logits
+from model.runtimes.parity import TOLERANCE, self_test
 from model.schema import Section
 from model.scorer import Scorer
 
@@ -25,8 +25,6 @@ log = structlog.get_logger()
 
 Device = Literal["cpu", "cuda"]
 
-SELF_TEST_TOLERANCE = 0.1
-"""The mean error allowed in the logits. Half precision stays well below it; wrong weights do not."""
 
 
 class ModelSettings(Section):
@@ -50,14 +48,12 @@ def best_device() -> Device:
 
 def load_scorer(settings: ModelSettings, device: Device, threads: int) -> Scorer:
     bundle = Bundle.open(settings.bundle)
-    config, expected = bundle.manifest.network, bundle.manifest.self_test
-    tokenise = tokeniser(config)
+    tokenise = tokeniser(bundle.manifest.network)
     for runtime in _candidates(bundle, settings, device, threads):
-        logits = probe_logits(runtime, tokenise, config.image_size)
-        error = sum(abs(got - wanted) for got, wanted in zip(logits, expected, strict=True)) / len(expected)
-        if error <= SELF_TEST_TOLERANCE:
+        if (error := self_test(runtime, tokenise, bundle.manifest)) <= TOLERANCE:
             return Scorer(bundle, runtime, tokenise, settings.cache_mb << 20)
         log.warning("runtime failed the self-test", runtime=runtime.name, error=round(error, 4))
+        del runtime  # Before the next one takes its memory.
     raise HoaxwatchError(f"{bundle.id} fails its self-test: are its encoders those it was trained with?")
 
 

@@ -1,9 +1,11 @@
 """The CPU runtime: OpenVINO, running the graphs that `export` wrote."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, get_args
 
+import numpy as np
 import openvino
 
 from model.runtimes.base import Branch, Modality, Row, collate, scatter
@@ -12,6 +14,9 @@ Precision = Literal["bf16", "f32"]
 
 BATCH: dict[Branch, int] = {"image": 8, "text": 16, "joint": 64}
 """Larger batches are no faster for each post, and their working memory is never given back."""
+LENGTH_STEP: dict[Precision, int] = {"bf16": 16, "f32": 8}
+"""A text is padded to a multiple of this, and runs with others of its length. In bf16, a length that leaves
+part of a vector register empty is rounded differently, which could tip a verdict at its threshold."""
 
 
 def precisions() -> list[Precision]:
@@ -23,6 +28,7 @@ def precisions() -> list[Precision]:
 class CpuRuntime:
     def __init__(self, graphs: Path, precision: Precision, threads: int) -> None:
         self.name = f"openvino-{precision}"
+        self._length_step = LENGTH_STEP[precision]
         core = openvino.Core()
         options = {
             "INFERENCE_NUM_THREADS": threads,
@@ -36,17 +42,23 @@ class CpuRuntime:
         }
 
     def encode(self, modality: Modality, rows: Sequence[Row]) -> list[Row]:
-        return self._run(modality, rows)
+        if modality == "text":
+            rows = [tuple(np.pad(array, (0, -len(array) % self._length_step)) for array in row) for row in rows]
+        by_length = defaultdict(list)
+        for index, row in enumerate(rows):
+            by_length[len(row[0])].append(index)
+        features: dict[int, Row] = {}
+        for indices in by_length.values():
+            features.update(zip(indices, self._run(modality, [rows[index] for index in indices]), strict=True))
+        return [features[index] for index in range(len(rows))]
 
     def fuse(self, rows: Sequence[Row]) -> list[float]:
         return [float(logit) for (logit,) in self._run("joint", rows)]
 
     def _run(self, branch: Branch, rows: Sequence[Row]) -> list[Row]:
-        by_length = sorted(range(len(rows)), key=lambda index: len(rows[index][-1]))  # Less padding.
-        results: dict[int, Row] = {}
+        results = []
         for start in range(0, len(rows), BATCH[branch]):
-            chunk = by_length[start : start + BATCH[branch]]
-            inputs = collate([rows[index] for index in chunk])
+            inputs = collate(rows[start : start + BATCH[branch]])
             outputs = self._requests[branch].infer(inputs, share_inputs=True, share_outputs=True)
-            results.update(zip(chunk, scatter(outputs.to_tuple()), strict=True))
-        return [results[index] for index in range(len(rows))]
+            results += scatter(outputs.to_tuple())
+        return results

@@ -44,5 +44,5 @@ class CachedForward:
         names = self._network.handover(modality)
         features = self._network.compute(dict(zip(frozen.outputs, tensors, strict=True)), names)
         place = {key: index for index, key in enumerate(distinct)}
-        order = [place[key] for key, _ in inputs]
-        return {name: tensor[order] for name, tensor in zip(names, features, strict=True)}
+        order = torch.tensor([place[key] for key, _ in inputs], device=self._device)
+        return {name: tensor.index_select(0, order) for name, tensor in zip(names, features, strict=True)}

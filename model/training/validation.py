@@ -8,15 +8,13 @@ import torch
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from model.calibration import Calibration, Evidence
+from model.calibration import LEAST_SLOPE, Calibration, Evidence
 from model.metrics import Metrics, measure
 from model.training.examples import Example, Group, weights
 from model.training.features import CachedForward
 
 ERROR_RATE = 0.05
 """The share of held-out real posts that may be called fake, and of fakes that may be called real."""
-LEAST_SLOPE = 0.25
-"""A few held-out events can show no skill by bad luck. A flat curve would then erase the ranking too."""
 BATCH = 128
 
 

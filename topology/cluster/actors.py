@@ -35,8 +35,21 @@ class DetectorActor:
 
     def run(self) -> str | None:
         structlog.contextvars.bind_contextvars(detector=self._slot)
+        settings = self._settings
+
+        # Not a method: given one async method, Ray runs them all on one event loop, which this would block.
+        async def detect(scorer: Scorer) -> None:
+            stream = KafkaStream(settings.kafka, settings.topics, self._slot)
+            async with Loader(settings.images) as images, stream:
+                detector = Detector(stream, images, [scorer], settings.batching, self._threads)
+                self._working = detector, stream, scorer
+                if not self._stopping:
+                    log.info("detector started", model=scorer.model, runtime=scorer.runtime.name)
+                    await detector.run()
+            log.info("detector stopped", **detector.outcomes)
+
         try:
-            asyncio.run(self._detect(load_scorer(self._settings.model, self._device(), self._threads)))
+            asyncio.run(detect(load_scorer(settings.model, self._device(), self._threads)))
         except HoaxwatchError as error:
             return str(error)
         return None
@@ -48,21 +61,6 @@ class DetectorActor:
                 "Ray gave this detector a GPU that CUDA cannot use; scoring on the CPU", gpu=self._gpus[0]
             )
         return device
-
-    async def _detect(self, scorer: Scorer) -> None:
-        settings = self._settings
-        async with (
-            Loader(settings.images) as images,
-            KafkaStream(settings.kafka, settings.topics, self._slot) as stream,
-        ):
-            detector = Detector(stream, images, [scorer], settings.batching, self._threads)
-            self._working = detector, stream, scorer
-            if not self._stopping:
-                log.info(
-                    "detector started", model=scorer.model, runtime=scorer.runtime.name, threads=self._threads
-                )
-                await detector.run()
-        log.info("detector stopped", **detector.outcomes)
 
     def stop(self) -> bool:
         """Whether there may be work in hand to wait for."""

@@ -55,13 +55,13 @@ class Slot:
 
     def _cause_of_death(self) -> str:
         try:
-            verdict = ray.get(self._run)
+            refusal = ray.get(self._run)
         except RayTaskError as error:
-            log.error("an actor raised", actor=self.name, traceback=error.traceback_str)
+            log.error("an actor raised", actor=self.name, traceback=str(error))
             return repr(error.cause)
         except RayError as error:
             return str(error).partition("\n")[0]
-        raise HoaxwatchError(verdict or f"the {self.name} stopped unasked")
+        raise HoaxwatchError(refusal or f"the {self.name} stopped unasked")
 
     def _replace(self, cause: str) -> None:
         self.kill()

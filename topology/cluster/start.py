@@ -5,6 +5,7 @@ Ray reads its switches when imported, so import it, and any module that does, in
 
 import logging
 import os
+import secrets
 import socket
 import sys
 import tempfile
@@ -34,7 +35,7 @@ OBJECT_STORE_BYTES = 80 << 20
 def private_home(folder: Path) -> dict[str, str]:
     """The environment for Ray's own processes. Without this file they probe cloud metadata addresses."""
     (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
-    return {"HOME": str(folder), "XDG_CACHE_HOME": str(cache_home())}
+    return {"HOME": str(folder), "XDG_CACHE_HOME": str(cache_home()), "RAY_AUTH_TOKEN": secrets.token_hex(32)}
 
 
 @contextmanager

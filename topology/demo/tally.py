@@ -80,6 +80,6 @@ class Tally:
         metrics = measure([fake for fake, _ in labelled], [each.p_fake or 0 for _, each in labelled])
         decided = [fake == (each.verdict == "fake") for fake, each in labelled if each.verdict != "uncertain"]
         return (
-            f"{metrics.accuracy:.3f} at p_fake 0.5, AUC {metrics.auc or 'unknown'}, on {metrics.posts:,} labelled "
-            f"posts; {sum(decided):,} of the {len(decided):,} fake or real verdicts are right"
+            f"{metrics.accuracy:.3f} at p_fake 0.5, AUC {metrics.auc or 'unknown'}, on {metrics.posts:,} posts; "
+            f"{sum(decided):,} of the {len(decided):,} fake or real verdicts are right"
         )

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import structlog
 from kafka import IsolationLevel, OffsetAndMetadata, OffsetSpec, TopicPartition
-from kafka.errors import NoError, TopicAlreadyExistsError, for_code
+from kafka.errors import NoError, RetriableError, TopicAlreadyExistsError, for_code
 
 from model.errors import HoaxwatchError
 from workers.streams import clients
@@ -51,7 +51,7 @@ class Admin:
                 name: layout | {"configs": configs | ({} if name == POSTS else roomy)} for name in missing
             }
             for result in self._client.create_topics(wanted, raise_errors=False)["topics"]:
-                if (error := for_code(result["error_code"])) not in (NoError, TopicAlreadyExistsError):
+                if (error := for_code(result["error_code"])) not in (NoError, RetriableError, TopicAlreadyExistsError):
                     raise error(result["error_message"])
             self._client.wait_for_topics(missing)
         log.info("created topics", topics=missing, **layout, retention_days=topics.retention_days)
@@ -68,17 +68,23 @@ class Admin:
         """Make sure that the group is ours alone, and fix where it starts if it is new."""
         group = self._kafka.group
         with clients.explained(f"prepare the consumer group '{group}'"):
-            # The members of a service that was killed stay listed until their sessions run out.
             deadline = time.monotonic() + SESSION_TIMEOUT_S + 5
-            while self._client.describe_groups([group])[group]["members"]:
+            while True:
+                try:
+                    if not self._client.describe_groups([group])[group]["members"]:
+                        if self._kafka.start != "earliest" and not self._committed():
+                            self._pin_start(self._kafka.start)
+                        return
+                except RetriableError:  # A new cluster makes its group coordinator when first asked for it.
+                    if time.monotonic() > deadline:
+                        raise
+                # The members of a service that was killed stay listed until their sessions run out.
                 if time.monotonic() > deadline:
                     raise HoaxwatchError(
                         f"the consumer group '{group}' is in use. One `hoaxwatch run` supervises all of a "
                         "group's detectors: raise detectors.min there, or set another kafka.group"
                     )
-                time.sleep(0.5)
-            if self._kafka.start != "earliest" and not self._committed():
-                self._pin_start(self._kafka.start)
+                time.sleep(0.1)
 
     def _pin_start(self, start: str | datetime) -> None:
         # Committed now, since each later owner of a partition would find another "latest", and skip posts.
