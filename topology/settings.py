@@ -68,6 +68,9 @@ class Settings(BaseSettings):
         return _validated(self.model_dump(), sections)
 
 
+SECTIONS = ", ".join(Settings.model_fields)
+
+
 def load_settings(file: Path | None = None, **flags: Mapping[str, Any]) -> Settings:
     """`flags` are by section. A flag of None was not given."""
     given = {name: {k: v for k, v in section.items() if v is not None} for name, section in flags.items()}
@@ -80,6 +83,8 @@ def _validated(*layers: Mapping[str, Any]) -> Settings:
         for name, section in layer.items():
             both = isinstance(section, dict) and isinstance(merged.get(name), dict)
             merged[name] = merged[name] | section if both else section
+    if unknown := merged.keys() - Settings.model_fields.keys():
+        raise HoaxwatchError(f"bad setting {min(unknown)}: no such name. The sections are {SECTIONS}")
     try:
         return Settings(**merged)
     except ValidationError as error:
@@ -94,7 +99,7 @@ def _from_environment() -> dict[str, Any]:
         if ours and section not in Settings.model_fields:
             raise HoaxwatchError(
                 f"bad setting {variable}: no such name. Variables are {PREFIX}<SECTION>__<NAME>, "
-                f"and the sections are {', '.join(Settings.model_fields)}"
+                f"and the sections are {SECTIONS}"
             )
     try:
         return EnvSettingsSource(Settings)()

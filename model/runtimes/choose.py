@@ -26,7 +26,6 @@ log = structlog.get_logger()
 Device = Literal["cpu", "cuda"]
 
 
-
 class ModelSettings(Section):
     bundle: str = "mfcan-compact"
     """A shipped model's name, or the folder of a bundle."""

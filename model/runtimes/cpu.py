@@ -43,13 +43,17 @@ class CpuRuntime:
 
     def encode(self, modality: Modality, rows: Sequence[Row]) -> list[Row]:
         if modality == "text":
-            rows = [tuple(np.pad(array, (0, -len(array) % self._length_step)) for array in row) for row in rows]
+            rows = [
+                tuple(np.pad(array, (0, -len(array) % self._length_step)) for array in row) for row in rows
+            ]
         by_length = defaultdict(list)
         for index, row in enumerate(rows):
             by_length[len(row[0])].append(index)
         features: dict[int, Row] = {}
         for indices in by_length.values():
-            features.update(zip(indices, self._run(modality, [rows[index] for index in indices]), strict=True))
+            features.update(
+                zip(indices, self._run(modality, [rows[index] for index in indices]), strict=True)
+            )
         return [features[index] for index in range(len(rows))]
 
     def fuse(self, rows: Sequence[Row]) -> list[float]:

@@ -43,7 +43,8 @@ def ray_session(settings: RaySettings) -> Iterator[None]:
     """Join the named cluster, or run a private one for the length of the block. Once, on the main thread."""
     if "ray" in sys.modules:
         raise RuntimeError("Ray was imported before its switches were set")
-    os.environ.update(QUIET | ({} if settings.address else ON_LOOPBACK))
+    on_this_machine = not settings.address or settings.address.startswith(("127.", "localhost:"))
+    os.environ.update(QUIET | (ON_LOOPBACK if on_this_machine else {}))
     import ray
 
     with ExitStack() as stack:

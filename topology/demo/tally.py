@@ -79,7 +79,8 @@ class Tally:
             return "unknown, as these posts have no labels"
         metrics = measure([fake for fake, _ in labelled], [each.p_fake or 0 for _, each in labelled])
         decided = [fake == (each.verdict == "fake") for fake, each in labelled if each.verdict != "uncertain"]
+        auc = "" if metrics.auc is None else f", AUC {metrics.auc:.3f}"
         return (
-            f"{metrics.accuracy:.3f} at p_fake 0.5, AUC {metrics.auc or 'unknown'}, on {metrics.posts:,} posts; "
+            f"{metrics.accuracy:.3f} at p_fake 0.5{auc}, on {metrics.posts:,} posts; "
             f"{sum(decided):,} of the {len(decided):,} fake or real verdicts are right"
         )

@@ -1,6 +1,7 @@
 """Where a post's author may send us: to public addresses, and to what lies under the image base."""
 
 import ipaddress
+import os
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -25,7 +26,7 @@ def is_public(address: str) -> bool:
 
 def file_under(base: Path, ref: str) -> Path:
     """The file that `ref` names in the resolved folder `base`. Links may not lead out of it either."""
-    path = (base / ref).resolve()
+    path = Path(os.path.realpath(base / ref))  # `resolve` raises RuntimeError on a loop of links.
     if not path.is_relative_to(base):
         raise ImageFailure("outside_base")
     return path

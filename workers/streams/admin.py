@@ -51,7 +51,11 @@ class Admin:
                 name: layout | {"configs": configs | ({} if name == POSTS else roomy)} for name in missing
             }
             for result in self._client.create_topics(wanted, raise_errors=False)["topics"]:
-                if (error := for_code(result["error_code"])) not in (NoError, RetriableError, TopicAlreadyExistsError):
+                if (error := for_code(result["error_code"])) not in (
+                    NoError,
+                    RetriableError,
+                    TopicAlreadyExistsError,
+                ):
                     raise error(result["error_message"])
             self._client.wait_for_topics(missing)
         log.info("created topics", topics=missing, **layout, retention_days=topics.retention_days)

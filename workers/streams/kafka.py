@@ -17,7 +17,7 @@ from kafka.errors import (
 
 from model.errors import HoaxwatchError
 from workers.streams.base import Event, Finished
-from workers.streams.membership import Membership
+from workers.streams.membership import Membership, Settlement
 from workers.streams.settings import KafkaSettings, TopicSettings
 from workers.streams.transactions import TIMEOUT_S, Transactions
 from workers.threads import abandonable
@@ -42,6 +42,7 @@ class KafkaStream:
         self._join = partial(Membership, kafka, topics)
         self._open_transactions = partial(Transactions, kafka, topics, slot)
         self._consumer_thread = ThreadPoolExecutor(1, "consumer")
+        self._committing = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
         await self._new_producer()
@@ -64,13 +65,24 @@ class KafkaStream:
         return self._membership.owns(event)
 
     async def poll(self, limit: int) -> list[Event]:
-        return await asyncio.wrap_future(self._consumer_thread.submit(self._membership.read, limit))
+        events = await asyncio.wrap_future(self._consumer_thread.submit(self._membership.read, limit))
+        if self._membership.has_advanced and not self._committing.locked():
+            await self._try_commit([])
+        return events
 
     async def commit(self, finished: Sequence[Finished]) -> None:
-        while (settlement := self._membership.settle(finished)) is None:  # noqa: ASYNC110
+        while not await self._try_commit(finished):  # noqa: ASYNC110
             await asyncio.sleep(0.02)
-        if not settlement.finished:
-            return
+
+    async def _try_commit(self, finished: Sequence[Finished]) -> bool:
+        """False while the group is rebalancing."""
+        async with self._committing:
+            settlement = self._membership.settle(finished)
+            if settlement and settlement.offsets:
+                await self._write_or_rewind(settlement)
+        return settlement is not None
+
+    async def _write_or_rewind(self, settlement: Settlement) -> None:
         try:
             async with asyncio.timeout(TIMEOUT_S):  # kafka-python's transaction calls have none of their own.
                 await abandonable(partial(self._transactions.write, settlement))

@@ -61,12 +61,13 @@ class Ledger:
         self.high = offset + 1
         return True
 
-    def advance(self, position: int) -> None:
-        """Note that there is nothing more to read below `position`. Transaction markers leave such gaps."""
+    def advance(self, position: int) -> bool:
+        """Note that there is nothing more to read below `position`, and say whether that was news."""
+        before = self.high, len(self.unfinished)
         self._forget_awaited_below(position)
-        if position > self.high:
-            self.high = position
-            self._measure()
+        self.high = max(self.high, position)
+        self._measure()
+        return before != (self.high, len(self.unfinished))
 
     def finish(self, offsets: Iterable[int]) -> None:
         self.unfinished.difference_update(offsets)

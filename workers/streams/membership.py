@@ -1,19 +1,18 @@
 """A detector's place in the consumer group: the partitions that it owns, and their ledgers."""
 
 import threading
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import structlog
 from kafka import ConsumerGroupMetadata, ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition
-from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError, RetriableError
 from kafka.structs import MemberState
 
 from workers.events import Source
 from workers.streams import clients
+from workers.streams.assignor import EachTopicAssignor
 from workers.streams.base import Event, Finished
 from workers.streams.ledger import Ledger
 from workers.streams.settings import KafkaSettings, TopicSettings
@@ -46,23 +45,30 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         self._rescores = topics.rescores
         self._lock = threading.Lock()
         self._ledgers: dict[TopicPartition, Ledger] = {}
+        self._advanced: set[TopicPartition] = set()
         self._group = ConsumerGroupMetadata()  # The generation in which we own `_ledgers`.
         self._consumer = clients.consumer(
             kafka,
             group_id=kafka.group,
-            partition_assignment_strategy=(CooperativeStickyAssignor,),
+            partition_assignment_strategy=(EachTopicAssignor,),
             session_timeout_ms=SESSION_TIMEOUT_S * 1000,
             heartbeat_interval_ms=500,  # Also how soon we hear of a rebalance.
             max_poll_interval_ms=60_000,
             auto_offset_reset="none",  # A reset that we do not see would hide lost posts.
             fetch_max_wait_ms=POLL_MS,
         )
+        self._consumer.topics()  # A leader that has not heard of the topics yet would deal out nothing.
         self._consumer.subscribe([topics.posts, topics.rescores], listener=self)
 
     @property
     def partitions(self) -> list[TopicPartition]:
         with self._lock:
             return sorted(self._ledgers)
+
+    @property
+    def has_advanced(self) -> bool:
+        """Whether there is progress to commit even with no outcome."""
+        return bool(self._advanced)
 
     def owns(self, event: Event) -> bool:
         return self._ledgers.get(_partition_of(event)) is event.claim
@@ -88,6 +94,8 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             events = [event for each in fetched.items() for event in self._admit(*each)]
         for partition in self._consumer.assignment() - set(self.partitions):
             self._load(partition)
+        if limit and not fetched:
+            self._pass_gaps()
         return events
 
     def _pause_what_does_not_fit(self, limit: int) -> None:
@@ -130,8 +138,17 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
                         source, record.value, record.timestamp, record.key, record.headers, is_rescore, ledger
                     )
                 )
-        ledger.advance(self._consumer.position(partition, timeout_ms=0) or 0)
         return events
+
+    def _pass_gaps(self) -> None:
+        """A partition that ends in a transaction marker would otherwise show a lag for ever."""
+        for partition in self._consumer.assignment():
+            position = (
+                self._consumer.position(partition, timeout_ms=0) if partition in self._ledgers else None
+            )
+            with self._lock:
+                if position and (ledger := self._ledgers.get(partition)) and ledger.advance(position):
+                    self._advanced.add(partition)
 
     def _load(self, partition: TopicPartition) -> None:
         try:
@@ -173,9 +190,10 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             if self._group.state != MemberState.STABLE or self._group != self._consumer.group_metadata():
                 return None
             owned = [each for each in finished if self.owns(each[0])]
-            done = defaultdict(list)
+            done: dict[TopicPartition, list[int]] = {each: [] for each in self._advanced & set(self._ledgers)}
+            self._advanced.clear()
             for event, _ in owned:
-                done[_partition_of(event)].append(event.source.offset)
+                done.setdefault(_partition_of(event), []).append(event.source.offset)
             for partition, offsets in done.items():
                 self._ledgers[partition].finish(offsets)
             commits = {

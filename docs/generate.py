@@ -1,0 +1,41 @@
+"""Writes the parts of the docs that come from the code: the JSON Schemas and the tables of settings.
+
+Usage: python -m docs.generate
+"""
+
+import json
+from pathlib import Path
+
+from topology.settings import Settings
+from workers.events import Post, Verdict
+
+DOCS = Path(__file__).parent
+TABLES_FOLLOW = "<!-- The rest is written by `python -m docs.generate`. -->\n"
+
+
+def schema(message, mode):
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return json.dumps(dialect | message.model_json_schema(mode=mode), indent=2) + "\n"
+
+
+def settings_page():
+    page = (DOCS / "settings.md").read_text().partition(TABLES_FOLLOW)[0] + TABLES_FOLLOW
+    for section, declared in Settings.model_fields.items():
+        page += f"\n## {section}\n\n| name | default | meaning |\n|---|---|---|\n"
+        for name, field in declared.annotation.model_fields.items():
+            default = getattr(field.default, "get_secret_value", lambda field=field: field.default)()
+            page += f"| `{name}` | {'unset' if default is None else f'`{default}`'} | {field.description} |\n"
+    return page
+
+
+def generated():
+    return {
+        DOCS / "schemas/post.schema.json": schema(Post, "validation"),
+        DOCS / "schemas/verdict.schema.json": schema(Verdict, "serialization"),
+        DOCS / "settings.md": settings_page(),
+    }
+
+
+if __name__ == "__main__":
+    for path, content in generated().items():
+        path.write_text(content)

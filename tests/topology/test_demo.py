@@ -1,0 +1,124 @@
+import json
+import os
+import re
+import signal
+
+import pytest
+
+from model.runtimes.choose import compiled_graphs
+from tests.support import alive, eventually, hoaxwatch, records, started, verdicts
+from topology.demo.tally import line_for
+from topology.settings import Settings
+from workers.events import parse_verdict
+from workers.streams.feed import feed
+from workers.view.store import Store
+
+
+def exported(text):
+    """Settings from the `export` lines that `demo` and `local` print."""
+    found = re.search(r"BOOTSTRAP_SERVERS=(\S+)\n.*REDIS__URL=(\S+)\n", text)
+    return found and Settings(kafka={"bootstrap_servers": found[1]}, redis={"url": found[2]})
+
+
+def interrupt(process):
+    """As a terminal does. Gives the processes that were running under it."""
+    family = process.children(recursive=True)
+    os.killpg(process.pid, signal.SIGINT)
+    process.wait(90)
+    return family
+
+
+@pytest.mark.usefixtures("servers", "shipped")
+def test_mediaeval_through_the_demo_and_through_score(mediaeval, tmp_path):
+    file = mediaeval / "test.jsonl"
+    with started("demo", "--posts", file, folder=tmp_path) as demo:
+        settings = eventually(
+            lambda: demo.poll() is None and exported((tmp_path / "stderr").read_text()), 400
+        )
+        streamed = {verdict["post_id"]: verdict for verdict in verdicts(settings)}
+        assert len(verdicts(settings)) == Store(settings.redis).count(list(streamed)) == 1117
+        assert alive(interrupt(demo)) == []
+    summary = (tmp_path / "stdout").read_text()
+    assert "1,117 in the topic hoaxwatch.verdicts, 1,117 in Redis" in summary
+    assert "used for 1,117 of the 1,117" in summary
+
+    scored = [json.loads(line) for line in hoaxwatch("score", file).stdout.splitlines()]
+    assert len(scored) == 1117
+    for verdict in scored:
+        assert verdict["p_fake"] == pytest.approx(streamed[verdict["post_id"]]["p_fake"], abs=0.005)
+        assert verdict["images"] == streamed[verdict["post_id"]]["images"]
+    labels = [json.loads(line)["label"] == "fake" for line in file.read_text().splitlines()]
+    right = sum((verdict["p_fake"] > 0.5) == fake for verdict, fake in zip(scored, labels, strict=True))
+    assert float(re.search(r"accuracy +(\S+)", summary)[1]) == pytest.approx(right / 1117, abs=0.002)
+
+
+@pytest.mark.usefixtures("servers")
+def test_the_samples_and_no_process_left_behind(tiny, tmp_path):
+    family = set()
+    real = {"HOAXWATCH_KAFKA__BOOTSTRAP_SERVERS": "127.0.0.1:1", "HOAXWATCH_TOPICS__POSTS": "production"}
+    with started("demo", "--once", "--rate", 0, "--model", tiny.folder, folder=tmp_path, env=real) as demo:
+        eventually(lambda: family.update(demo.children(recursive=True)) or demo.poll() is not None)
+    assert (demo.returncode, alive(family)) == (0, [])
+    assert len(family) > 5
+    assert "36 in the topic hoaxwatch.verdicts, 36 in Redis" in (tmp_path / "stdout").read_text()
+    assert "used for 33 of the 34" in (tmp_path / "stdout").read_text()
+
+
+@pytest.mark.usefixtures("servers")
+@pytest.mark.parametrize("starting", ["java", "raylet"])
+def test_ctrl_c_during_the_start_leaves_nothing(tiny, tmp_path, starting):
+    def command_lines():
+        return " ".join(
+            " ".join(child.as_dict(["cmdline"])["cmdline"] or []) for child in alive(demo.children(True))
+        )
+
+    with started("demo", "--model", tiny.folder, folder=tmp_path) as demo:
+        eventually(lambda: {"java": "kafka.Kafka"}.get(starting, starting) in command_lines())
+        assert alive(interrupt(demo)) == []
+    assert demo.returncode == 130
+    assert "Traceback" not in (tmp_path / "stderr").read_text()
+
+
+def test_where_kafka_cannot_be_downloaded_the_demo_says_so_and_goes_on(tiny, labelled, tmp_path):
+    (programs := tmp_path / "bin").mkdir()
+    scripts = {
+        "valkey-server": "echo Ready to accept connections; exec /bin/sleep 60",
+        "java": """echo 'openjdk version "21"' >&2""",
+        "mvn": "echo '[ERROR] no route to the repository'; exit 1",
+    }
+    for name, script in scripts.items():
+        (programs / name).write_text(f"#!/bin/sh\n{script}\n")
+        (programs / name).chmod(0o755)
+    (tmp_path / "hoaxwatch").mkdir()
+    (tmp_path / "hoaxwatch/compiled").symlink_to(compiled_graphs(tiny).parent)
+
+    offline = {"PATH": str(programs), "XDG_CACHE_HOME": str(tmp_path)}
+    result = hoaxwatch("demo", "--posts", labelled, "--model", tiny.folder, "--once", env=offline)
+    assert result.returncode == 0
+    assert "cannot download Kafka: no route to the repository" in result.stderr
+    assert "288, with no broker" in result.stdout
+    assert "used for 288 of the 288" in result.stdout
+
+
+def test_a_post_cannot_drive_the_terminal(tiny):
+    result = hoaxwatch(
+        "score", "-", "--model", tiny.folder, input='{"id": "\\u0007", "text": "\\u001b[2J\\nhi"}'
+    )
+    assert line_for(parse_verdict(result.stdout.encode())).endswith("[2J hi")
+    assert "\x1b[2J" not in line_for(parse_verdict(result.stdout.encode()))
+
+
+@pytest.mark.usefixtures("servers")
+def test_local_servers_keep_their_data_and_refuse_a_busy_port(tmp_path):
+    for run in (1, 2):
+        with started("local", "--kafka-port", 0, "--redis-port", 0, folder=tmp_path) as local:
+            settings = eventually(lambda: exported((tmp_path / "stdout").read_text()))
+            feed([("1", b"{}")], settings.kafka, settings.topics)
+            assert len(records(settings, settings.topics.posts)) == run
+            port = settings.kafka.bootstrap_servers.partition(":")[2]
+            second = hoaxwatch(
+                "local", "--dir", "other", "--kafka-port", port, "--redis-port", 0, cwd=tmp_path
+            )
+            assert f"port {port} is not free" in second.stderr
+            assert alive(interrupt(local)) == []
+        assert local.returncode == 0

@@ -1,0 +1,141 @@
+"""The detector over a file, and the contract that both streams keep."""
+
+import asyncio
+import json
+from contextlib import asynccontextmanager
+
+import pytest
+
+from tests import support
+from tests.made_up import write_posts
+from workers.detector.batcher import next_limit
+from workers.detector.job import Job
+from workers.detector.loop import Detector
+from workers.detector.settings import BatchSettings
+from workers.images.loader import Loader
+from workers.images.settings import ImageSettings
+from workers.posts.reader import PostFile
+from workers.streams.file import FileStream
+from workers.streams.kafka import KafkaStream
+
+
+@pytest.mark.parametrize(
+    ("limit", "size", "seconds", "expected"),
+    [
+        (8, 8, 0.01, 16),
+        (8, 8, 0.4, 10),
+        (100, 100, 0.01, 128),
+        (64, 1, 0.1, 64),
+        (64, 40, 2, 10),
+        (4, 1, 9, 1),
+    ],
+)
+def test_batches_grow_with_load_up_to_the_latency_setting(limit, size, seconds, expected):
+    assert next_limit(limit, size, seconds, BatchSettings(latency_s=0.5, max_size=128)) == expected
+
+
+@pytest.fixture(params=["file", "kafka"])
+def stream_of(request, tmp_path):
+    """Opens a stream of the given posts. Gives it, and a function for the ids that it has published."""
+
+    @asynccontextmanager
+    async def from_file(posts):
+        verdicts = []
+        stream = FileStream(PostFile(write_posts(tmp_path / "posts", posts)), verdicts.extend)
+        yield stream, lambda: [verdict.post_id for verdict in verdicts]
+
+    @asynccontextmanager
+    async def from_kafka(posts):
+        settings = request.getfixturevalue("settings")
+        support.create_topics(settings)
+        support.produce(settings, posts)
+        async with KafkaStream(settings.kafka, settings.topics, 0) as stream:
+            yield stream, lambda: support.answered(settings)
+
+    return from_file if request.param == "file" else from_kafka
+
+
+def test_a_stream_gives_what_fits_and_publishes_what_is_committed(stream_of):
+    posts = support.text_posts(30)
+
+    async def check():
+        async with asyncio.timeout(60), stream_of(posts) as (stream, published):
+            events = []
+            while len(events) < len(posts):
+                assert await stream.poll(0) == []
+                batch = await stream.poll(7)
+                assert len(batch) <= 7
+                events += batch
+            assert sorted((json.loads(event.value) for event in events), key=str) == posts
+            assert all(map(stream.owns, events))
+            assert published() == []
+            for half in (events[1::2], events[::2]):
+                await stream.commit([(event, [Job.of(event).withdrawal("m")]) for event in half])
+            assert published() == [post["id"] for post in posts]
+
+    asyncio.run(check())
+
+
+def detect(file, scorers, base, during=None, **batching):
+    verdicts = []
+
+    async def run():
+        async with Loader(ImageSettings(base=base)) as images:
+            stream = FileStream(PostFile(file), verdicts.extend)
+            detector = Detector(stream, images, scorers, BatchSettings(**batching), threads=1)
+            await asyncio.gather(detector.run(), *([asyncio.to_thread(during, detector)] if during else []))
+            return detector
+
+    return verdicts, asyncio.run(run())
+
+
+def test_a_slow_image_delays_only_its_own_post(scorer, host, tmp_path):
+    posts = [{"id": str(n), "images": ["held" if n == 0 else f"{n}.jpg"]} for n in range(200)]
+
+    def release_when_the_rest_are_done(detector):
+        support.eventually(lambda: detector.outcomes.total() == 199, timeout=9)
+        host.release.set()
+
+    verdicts, detector = detect(
+        write_posts(tmp_path / "posts", posts), [scorer], host.url, release_when_the_rest_are_done
+    )
+    assert [(each.post_id, each.images[0].status) for each in verdicts] == [
+        (post["id"], "ok") for post in posts
+    ]
+    assert detector.timings.batches < 200
+    assert set(detector.timings.posts.values()) == {200}
+
+
+@pytest.mark.parametrize(("limit", "held"), [({"max_in_hand": 10}, 10), ({}, 64)])
+def test_a_full_detector_reads_no_more_and_a_stopped_one_finishes_its_work(
+    scorer, host, tmp_path, limit, held
+):
+    posts = [{"id": str(n), "images": [f"held/{n}"]} for n in range(500)]
+
+    def stop_when_full(detector):
+        support.eventually(lambda: len(host.requests) >= held, timeout=9)
+        detector.stop()
+        host.release.set()
+
+    verdicts, _ = detect(write_posts(tmp_path / "posts", posts), [scorer], host.url, stop_when_full, **limit)
+    assert [verdict.images[0].status for verdict in verdicts] == ["ok"] * held
+
+
+def test_several_scorers_share_one_download(scorer, host, tmp_path):
+    file = write_posts(tmp_path / "posts", [{"id": "1", "images": ["a.jpg"]}])
+    verdicts, _ = detect(file, [scorer, scorer], host.url)
+    assert (len(verdicts), host.requests) == (2, ["/a.jpg"])
+
+
+def test_the_label_and_event_never_reach_the_network(scorer, tmp_path):
+    posts = [
+        {"id": label, "text": "alien weather", "label": label, "event": label} for label in ("fake", "real")
+    ]
+    (first, second), _ = detect(write_posts(tmp_path / "posts", posts), [scorer], None)
+    assert first.p_fake == second.p_fake
+
+
+def test_a_broken_model_stops_the_detector_instead_of_draining_the_feed(scorer, tmp_path, monkeypatch):
+    monkeypatch.setattr(scorer.runtime, "fuse", lambda rows: [float("nan")] * len(rows))
+    with pytest.raises(Exception, match="gave nan"):
+        detect(write_posts(tmp_path / "posts", support.text_posts(5)), [scorer], None)

@@ -1,0 +1,112 @@
+import json
+from datetime import UTC
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from model.errors import HoaxwatchError
+from workers.detector.job import Job
+from workers.events import MAX_EVENT_BYTES, BadEvent, Post, Source, parse_post, parse_verdict
+from workers.posts.reader import PostFile
+from workers.streams.base import Event
+
+
+def test_a_post_as_exports_write_it():
+    post = parse_post(b'{"id": 42, "text": null, "images": ["a"], "meta": null, "label": " FAKE", "more": 1}')
+    assert (post.id, post.text, post.meta, post.is_fake) == ("42", "", {}, True)
+
+
+@pytest.mark.parametrize("event", [(b'{"id": "7", "deleted": true}', None), (None, b"7")])
+def test_both_kinds_of_delete(event):
+    assert parse_post(*event) == Post(id="7", deleted=True)
+
+
+@pytest.mark.parametrize(
+    ("value", "reason", "detail"),
+    [
+        (b"\xff\x00", "not_json", "Invalid JSON"),
+        (b"[" * 100_000, "not_json", "Invalid JSON"),
+        (b"[1]", "not_a_post", "object"),
+        (b'{"text": "no id"}', "not_a_post", "id: Field required"),
+        (b'{"id": 1.5e17, "text": "a"}', "not_a_post", "id:"),
+        (b'{"id": "1"}', "not_a_post", "needs `text` or `images`"),
+        (b'{"id": "1", "text": "a", "updated_at": "0001-01-01T00:00:00+05:00"}', "not_a_post", "updated_at"),
+        (None, "not_a_post", "id:"),
+        (b" " * (MAX_EVENT_BYTES + 1), "too_large", "at most"),
+    ],
+    ids=range(9),
+)
+def test_what_is_not_a_post_says_why(value, reason, detail):
+    with pytest.raises(BadEvent, match=detail) as caught:
+        parse_post(value)
+    assert caught.value.letter.reason == reason
+
+
+anything = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=5),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
+    max_leaves=6,
+)
+almost_posts = st.dictionaries(st.sampled_from(list(Post.model_fields)), anything, max_size=2).map(
+    lambda fields: json.dumps({"id": "1", "text": "a"} | fields).encode()
+)
+
+
+def job(value, timestamp=0, partition=0, offset=0):
+    return Job.of(Event(Source(topic="t", partition=partition, offset=offset), value, timestamp))
+
+
+@given(st.binary() | almost_posts, st.integers(-1, 2**63))
+def test_any_event_is_a_dead_letter_or_has_a_verdict_that_reads_back(value, timestamp):
+    try:
+        verdict = job(value, timestamp).withdrawal("m")
+    except BadEvent:
+        return
+    assert parse_verdict(verdict.model_dump_json().encode()).rank == verdict.rank
+
+
+def test_the_deepest_post_has_a_verdict_that_reads_back():
+    for depth in range(300, 0, -1):
+        value = b'{"id": "1", "text": "a", "meta": ' + b'{"a":' * depth + b"1" + b"}" * (depth + 1)
+        try:
+            verdict = job(value).withdrawal("m")
+        except BadEvent:
+            continue
+        assert parse_verdict(verdict.model_dump_json().encode()).meta == verdict.meta
+        return
+    pytest.fail("no depth was accepted")
+
+
+places = st.tuples(st.datetimes(timezones=st.just(UTC)), st.integers(0, 99_999), st.integers(0, 2**63 - 1))
+
+
+@given(places, places)
+def test_versions_sort_as_time_then_partition_then_offset(first, second):
+    def version(time, partition, offset):
+        post = {"id": "1", "text": "a", "updated_at": time.isoformat()}
+        return job(json.dumps(post).encode(), 5, partition, offset).version
+
+    assert (version(*first) < version(*second)) == (first < second)
+
+
+def test_without_updated_at_the_records_time_is_the_version():
+    assert job(b'{"id": "1", "text": "a"}', 1500, 3, 812).version == (
+        "1970-01-01T00:00:01.500000Z/000003/0000000000000000812"
+    )
+
+
+def test_a_file_as_windows_saves_it_with_bad_lines_among_the_good(tmp_path):
+    post = b'{"id": "1", "text": "a"}'
+    lines = [b"\xef\xbb\xbf" + post, b"", b"oops", b"x" * 3 * MAX_EVENT_BYTES, post]
+    (tmp_path / "posts").write_bytes(b"\r\n".join(lines))
+    file = PostFile(tmp_path / "posts")
+    assert [(number, line) for number, line, _ in file.posts()] == [(1, post), (5, post)]
+    with pytest.raises(HoaxwatchError, match="2 of the lines"):
+        file.raise_for_bad_lines()
+
+
+def test_a_missing_file_is_named():
+    with pytest.raises(HoaxwatchError, match=r"cannot read nowhere\.jsonl"):
+        PostFile(Path("nowhere.jsonl"))
