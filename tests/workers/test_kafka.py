@@ -111,6 +111,23 @@ def test_work_on_a_partition_that_moved_away_is_discarded(settings):
     assert ids(asyncio.run(scenario())) == answered(settings)
 
 
+def test_partitions_that_are_added_while_the_detector_is_full_are_read(settings, posts):
+    async def scenario():
+        async with asyncio.timeout(30), stream(settings) as source:
+            events = await take(source, 20)
+            for count in range(5, 10):
+                with raw_admin(settings) as kafka:
+                    kafka.create_partitions({settings.topics.posts: count})
+                while len(source.partitions(settings.topics.posts)) < count:
+                    source._membership._consumer.topics()  # Instead of waiting for the next refresh.
+                    await source.poll(0)
+            produce(settings, [{"id": "z", "text": "a"}], partition=8)
+            await finish(source, events + await take(source, 1))
+
+    asyncio.run(scenario())
+    assert answered(settings) == [*posts, "z"]
+
+
 def test_one_stuck_event_and_a_full_ledger_lose_nothing(settings):
     create_topics(settings)
     produce(settings, posts := text_posts(2500), partition=0)

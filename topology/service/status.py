@@ -12,6 +12,8 @@ from workers.detector.timings import Stage, Timings
 WINDOW_S = 10
 BUSY = 0.8
 
+Bottleneck = Stage | Literal["none", "no detector", "stalled"]
+
 
 class DetectorReport(BaseModel):
     slot: int
@@ -43,7 +45,7 @@ class Status(BaseModel):
     group: str
     lag: int | None
     posts_per_s: float
-    bottleneck: Stage | Literal["none", "no detector"]
+    bottleneck: Bottleneck
     detectors: list[DetectorReport]
     indexer: IndexerReport
 
@@ -91,9 +93,7 @@ def summarise(
     )
 
 
-def bottleneck(
-    lag: int | None, detectors: Sequence[DetectorReport]
-) -> Stage | Literal["none", "no detector"]:
+def bottleneck(lag: int | None, detectors: Sequence[DetectorReport]) -> Bottleneck:
     """What holds the service back, if more than a second's posts are waiting."""
     working = [detector for detector in detectors if detector.partitions]
     if not working:
@@ -105,4 +105,4 @@ def bottleneck(
     spent = {stage: sum(each.stage_ms.get(stage, 0) for each in working) for stage in get_args(Stage)}
     spent["model"] += spent.pop("queue")
     slowest: Stage = max(spent, key=spent.__getitem__)
-    return slowest if spent[slowest] else "none"
+    return slowest if spent[slowest] else "stalled"

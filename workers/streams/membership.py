@@ -57,8 +57,8 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             auto_offset_reset="none",  # A reset that we do not see would hide lost posts.
             fetch_max_wait_ms=POLL_MS,
         )
-        self._consumer.topics()  # A leader that has not heard of the topics yet would deal out nothing.
         self._consumer.subscribe([topics.posts, topics.rescores], listener=self)
+        self._consumer.topics()  # A leader that has not heard of the topics yet would deal out nothing.
 
     @property
     def partitions(self) -> list[TopicPartition]:
@@ -111,6 +111,8 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             fetched = self._consumer.poll(POLL_MS if limit else 5, max_records=max(limit, 1))
             # kafka-python throws away a join that finishes between two polls, so wait for it inside one.
             while not fetched and self._consumer.group_metadata().state == MemberState.REBALANCING:
+                # A leader that rejoined for new metadata would otherwise forget why, and never finish.
+                self._consumer._coordinator.request_rejoin()
                 fetched = self._consumer.poll(JOINING_POLL_MS, max_records=max(limit, 1))
             return dict(fetched)
         except NoOffsetForPartitionError:
