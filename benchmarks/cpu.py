@@ -23,9 +23,7 @@ REFERENCE = "--runtime reference --no-cache"
 
 
 def score(posts, model):
-    print(
-        "| `score` | runtime | posts/s | mean, largest change of p_fake | same side of 0.5 |\n|---|---|---|---|---|"
-    )
+    print("| `score` | runtime | posts/s | mean, largest change | same side of 0.5 |\n|---|---|---|---|---|")
     scores = {}
     for flags in (REFERENCE, "--no-cache", ""):
         result = hoaxwatch("score", posts, "--model", model, *flags.split())
