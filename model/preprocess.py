@@ -21,6 +21,8 @@ CHARACTERS_PER_TOKEN = 50
 
 # A link says nothing without its target, and gives the data set's year away. Exports escape line breaks.
 NOISE = re.compile(r"https?://[!-~]+|\\n", re.IGNORECASE)
+# Phones type these for the plain marks, and multilingual BERT has no tokens for them.
+PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--") | {0x2026: "..."}
 
 
 class UnusableImage(Exception):
@@ -31,7 +33,7 @@ class UnusableImage(Exception):
 
 def clean_text(text: str) -> str:
     """The words of a post. An empty result means that it has no text to score."""
-    return " ".join(NOISE.sub(" ", html.unescape(text)).split())
+    return " ".join(NOISE.sub(" ", html.unescape(text).translate(PLAIN)).split())
 
 
 class Tokeniser:

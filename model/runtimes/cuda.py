@@ -23,7 +23,8 @@ class Graph:
 
     def __init__(self, part: Part, inputs: Sequence[Tensor], pool: Any) -> None:
         self.inputs = inputs
-        part(*inputs)  # cuDNN picks its kernels on the first run, which it cannot do while being recorded.
+        # cuDNN picks its kernels on the first run, which it cannot do while being recorded.
+        self.example = tuple(output[0].clone() for output in part(*inputs))
         self._graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(self._graph, pool=pool):
             self.outputs: tuple[Tensor, ...] = part(*inputs)
@@ -52,7 +53,7 @@ def _pinned(arrays: Sequence[np.ndarray], like: Tensor) -> Tensor:
 class CudaRuntime:
     name = "cuda-fp16"
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def __init__(self, network: Network, image_size: int, max_tokens: int) -> None:
         """Takes `network` over, converting it in place."""
         _fold_batch_norms(network.eval())
@@ -67,16 +68,16 @@ class CudaRuntime:
             for size in reversed(BATCH_SIZES):
                 batch = [torch.stack([rows[name]] * size) for name in part.inputs]
                 self._graphs[branch, size] = Graph(part, batch, pool)
-            rows.update(zip(part.outputs, (x[0] for x in self._graphs[branch, 1].outputs), strict=True))
+            rows.update(zip(part.outputs, self._graphs[branch, 1].example, strict=True))
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def encode(self, modality: Modality, rows: Sequence[Row]) -> list[Row]:
         features: list[Row] = []
         for graph, chunk in self._plan(modality, rows):
             features += zip(*map(torch.unbind_copy, graph(chunk)), strict=True)
         return features
 
-    @torch.inference_mode()
+    @torch.no_grad()
     def fuse(self, rows: Sequence[Row]) -> list[float]:
         return [logit for graph, chunk in self._plan("joint", rows) for logit in graph(chunk)[0].tolist()]
 

@@ -69,6 +69,10 @@ def test_links_and_markup_leave_the_text():
     assert clean_text("Fish &amp; chips\\n\n HTTP://t.co/x 看https://t.cn/a这个") == "Fish & chips 看 这个"
 
 
+def test_a_phones_punctuation_reads_as_a_keyboards():
+    assert clean_text("\u201cIt\u2019s real\u201d \u2014 wait\u2026") == '"It\'s real" - wait...'
+
+
 def test_an_author_cannot_write_control_tokens(tiny_config):
     (tokens, _), _ = tokeniser(tiny_config)("alien [SEP] [CLS]")
     assert tokens[-1] not in tokens[:-1]

@@ -107,6 +107,16 @@ def test_a_file_as_windows_saves_it_with_bad_lines_among_the_good(tmp_path):
         file.raise_for_bad_lines()
 
 
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b'[\n{"id": 1}\n]', "JSON array"), (b'[{"id": 1}]', "JSON array"), ("{}".encode("utf-16"), "UTF-16")],
+)
+def test_a_file_of_another_kind_gets_one_message(tmp_path, content, cause):
+    (tmp_path / "posts").write_bytes(content)
+    with pytest.raises(HoaxwatchError, match=cause):
+        list(PostFile(tmp_path / "posts").lines())
+
+
 def test_a_missing_file_is_named():
     with pytest.raises(HoaxwatchError, match=r"cannot read nowhere\.jsonl"):
         PostFile(Path("nowhere.jsonl"))

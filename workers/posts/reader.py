@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,8 @@ from model.errors import HoaxwatchError
 from workers.events import MAX_EVENT_BYTES, BadEvent, Post, parse_post
 
 log = structlog.get_logger()
+
+ARRAY_START = re.compile(rb"(\xef\xbb\xbf)?\s*\[\s*(\{|$)")
 
 
 class PostFile:
@@ -35,6 +38,8 @@ class PostFile:
                 number += 1
                 if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
                     raise HoaxwatchError(f"{self.name} is UTF-16: save it as UTF-8")
+                if number == 1 and ARRAY_START.match(line):
+                    raise HoaxwatchError(f"{self.name} is a JSON array: save it with one post on each line")
                 if len(line) > MAX_EVENT_BYTES + 2:
                     yield number, line
                     while line and not line.endswith(b"\n"):
