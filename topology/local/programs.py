@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import shutil
+import ssl
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 import structlog
 
 from model.errors import HoaxwatchError
-from model.files import cached_folder
+from model.files import cache_home, cached_folder
 
 log = structlog.get_logger()
 
@@ -60,26 +61,31 @@ def kafka_jars() -> Path:
         maven = shutil.which("mvn") or _from_conda_forge("mvn")
         log.info("downloading Apache Kafka", version=KAFKA_VERSION, into=str(folder))
         (folder / "pom.xml").write_text(POM)
+        options = ["--batch-mode", "--quiet", f"-Dmaven.repo.local={folder}/m2", *_trust_options(folder)]
+        path = os.pathsep.join([str(Path(java()).parent), *os.get_exec_path()])
         result = subprocess.run(
-            [
-                maven,
-                "--batch-mode",
-                "--quiet",
-                f"-Dmaven.repo.local={folder}/m2",
-                COPY_JARS,
-                "-DoutputDirectory=jars",
-            ],
+            [maven, *options, COPY_JARS, "-DoutputDirectory=jars"],
             cwd=folder,
-            env=os.environ | {"JAVA_HOME": str(Path(java()).resolve().parent.parent)},
+            env=os.environ | {"JAVA_HOME": "", "PATH": path},
             capture_output=True,
             text=True,
         )
         if result.returncode:
-            cause = re.search(r"\[ERROR\] (.+)|$", result.stdout)
-            raise Unavailable(f"cannot download Kafka: {(cause and cause[1]) or result.stderr.strip()}")
+            cause = " ".join(re.findall(r"\[ERROR\]\s+(\w.+)", result.stdout)[:2]) or result.stderr.strip()
+            raise Unavailable(f"cannot download Kafka: {cause}")
         shutil.rmtree(folder / "m2")
 
     return cached_folder(f"servers/kafka-{KAFKA_VERSION}", download) / "jars"
+
+
+def _trust_options(folder: Path) -> list[str]:
+    """A Java that we fetched knows the public authorities only, not that of a company's proxy."""
+    authorities = ssl.get_default_verify_paths().cafile
+    if authorities is None or not Path(java()).is_relative_to(cache_home()):
+        return []
+    store = folder / "authorities.jks"
+    subprocess.run([java(), Path(__file__).with_name("TrustStore.java"), authorities, store], check=True)
+    return [f"-Djavax.net.ssl.trustStore={store}"]
 
 
 def _from_conda_forge(program: str) -> str:
