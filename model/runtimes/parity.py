@@ -32,7 +32,7 @@ def _texture(seed: int, size: int) -> NDArray[np.uint8]:
     noise = np.frombuffer(hashlib.shake_128(bytes([seed])).digest(size * size * 3), np.uint8)
     y, x = np.indices((size, size))
     layers = [noise.reshape(size, size, 3)[y >> scale, x >> scale] for scale in range(7)]
-    return (np.sum(layers, axis=0) // len(layers)).astype(np.uint8)
+    return np.asarray(np.sum(layers, axis=0) // len(layers), np.uint8)
 
 
 def probe_logits(runtime: Runtime, tokeniser: Tokeniser, size: int) -> list[float]:

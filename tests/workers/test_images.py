@@ -135,3 +135,33 @@ def test_the_first_usable_image_is_the_last_one_fetched(host):
 def test_one_deadline_covers_all_of_a_posts_images(host):
     assert statuses("held/1", "held/2", "held/3", base=host.url, deadline_s=0.5) == ["timeout"] * 3
     assert host.requests == ["/held/1"]
+
+
+def many(count, ref, use, **settings):
+    async def load():
+        async with Loader(ImageSettings(**settings)) as loader:
+            return await asyncio.gather(*(first_usable(loader, [ref], use) for _ in range(count)))
+
+    return [report.status for _, (report,) in asyncio.run(load())]
+
+
+def test_our_own_backlog_never_times_a_healthy_image_out(host, monkeypatch):
+    monkeypatch.setattr("workers.images.loader.SMALL_IMAGE_BYTES", 0)
+    monkeypatch.setattr("workers.images.loader.LARGE_IMAGES", 2)
+    held, most = set(), []
+
+    async def decode_slowly(image):
+        held.add(id(image))
+        most.append(len(held))
+        await asyncio.sleep(0.5)
+        held.remove(id(image))
+
+    limits = {"timeout_s": 1, "deadline_s": 1, "connections_per_host": 8}
+    assert many(14, "a.jpg", decode_slowly, base=host.url, **limits) == ["ok"] * 14
+    assert max(most) == 2
+
+
+def test_the_queue_for_a_hanging_host_gives_up_at_the_deadline(host):
+    limits = {"timeout_s": 0.5, "deadline_s": 0.5, "connections_per_host": 2}
+    assert many(50, "held", None, base=host.url, **limits) == ["timeout"] * 50
+    assert len(host.requests) == 2

@@ -1,6 +1,5 @@
 """What an image loader offers, and the rule that a post is scored on its first usable image."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from typing import Protocol, TypeVar
 
 from model.preprocess import UnusableImage
 from workers.events import ImageReport, ImageStatus
+from workers.images.patience import Patience
 
 T = TypeVar("T")
 
@@ -28,8 +28,8 @@ class ImageLoader(Protocol):
     deadline_s: float
     """The time that one post may spend on all of its images."""
 
-    def load(self, ref: str, deadline: float) -> AbstractAsyncContextManager[Image]:
-        """The image, or ImageFailure, by `deadline` on the event loop's clock.
+    def load(self, ref: str, patience: Patience) -> AbstractAsyncContextManager[Image]:
+        """The image, or ImageFailure, within what is left of the post's `patience`.
 
         Its bytes count against the loader's memory until the block ends, so do not keep them.
         """
@@ -39,11 +39,11 @@ async def first_usable(
     loader: ImageLoader, refs: Sequence[str], use: Callable[[Image], Awaitable[T]]
 ) -> tuple[T | None, list[ImageReport]]:
     """What `use` makes of the first image that loads and that it accepts, and the fate of each image."""
-    deadline = asyncio.get_running_loop().time() + loader.deadline_s
+    patience = Patience(loader.deadline_s)
     reports = []
     for index, ref in enumerate(refs):
         try:
-            async with loader.load(ref, deadline) as image:
+            async with loader.load(ref, patience) as image:
                 result = await use(image)
         except ImageFailure as failure:
             reports.append(ImageReport(ref=ref, status=failure.status))

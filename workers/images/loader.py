@@ -7,13 +7,14 @@ import stat
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 from weakref import WeakValueDictionary
 
 import aiohttp
 from yarl import URL
 
 from workers.images.base import Image, ImageFailure
+from workers.images.patience import HostQueue, Patience
 from workers.images.policy import file_under, is_public, url_under
 from workers.images.settings import WEB, ImageSettings
 
@@ -22,6 +23,12 @@ REDIRECTS = (301, 302, 303, 307, 308)
 SMALL_IMAGE_BYTES = 512 << 10
 LARGE_IMAGES = 24
 """Every post in hand may hold a small image. Only this many may hold more, which bounds the memory."""
+
+
+class Fetch(NamedTuple):
+    patience: Patience
+    held: AsyncExitStack
+    """What is released when the image's bytes are."""
 
 
 class PrivateAddress(OSError):
@@ -55,7 +62,7 @@ class Loader:
         self._allowed = {host.lower() for host in settings.allow_hosts}
         base = settings.base
         self._base = None if base is None else URL(base) if base.startswith(WEB) else Path(base)
-        self._hosts = WeakValueDictionary[tuple[str | None, int | None], asyncio.Semaphore]()
+        self._hosts = WeakValueDictionary[tuple[str | None, int | None], HostQueue]()
         self._large = asyncio.Semaphore(LARGE_IMAGES)
 
     async def __aenter__(self) -> Self:
@@ -67,11 +74,10 @@ class Loader:
         await asyncio.gather(self._public.close(), self._trusted.close())
 
     @asynccontextmanager
-    async def load(self, ref: str, deadline: float) -> AsyncIterator[Image]:
+    async def load(self, ref: str, patience: Patience) -> AsyncIterator[Image]:
         async with AsyncExitStack() as held:
             try:
-                async with asyncio.timeout_at(deadline):
-                    data = await self._bytes_of(ref.strip(), held)
+                data = await self._bytes_of(ref.strip(), Fetch(patience, held))
             except TimeoutError as error:
                 raise ImageFailure("timeout") from error
             except aiohttp.ClientConnectorError as error:
@@ -87,30 +93,28 @@ class Loader:
                 raise ImageFailure("not_found") from error
             yield Image(data, hashlib.sha256(data).hexdigest())
 
-    async def _bytes_of(self, ref: str, held: AsyncExitStack) -> bytes:
+    async def _bytes_of(self, ref: str, fetch: Fetch) -> bytes:
         if ref.lower().startswith(WEB):
-            return await self._download(URL(ref), held, in_base=False)
+            return await self._download(URL(ref), fetch, in_base=False)
         if not ref or "://" in ref or ref.startswith("data:"):
             raise ImageFailure("bad_reference")
         if self._base is None:
             raise ImageFailure("no_base")
         if isinstance(self._base, URL):
-            return await self._download(url_under(self._base, ref), held, in_base=True)
-        return await self._read(self._base, ref, held)
+            return await self._download(url_under(self._base, ref), fetch, in_base=True)
+        return await self._read(self._base, ref, fetch)
 
-    async def _read(self, base: Path, ref: str, held: AsyncExitStack) -> bytes:
+    async def _read(self, base: Path, ref: str, fetch: Fetch) -> bytes:
         path = file_under(base, ref)
         info = path.stat()
         if not stat.S_ISREG(info.st_mode):
             raise ImageFailure("not_found")
-        await self._grow(0, info.st_size, held)
+        await self._grow(0, info.st_size, fetch)
         return await asyncio.to_thread(path.read_bytes)
 
-    async def _download(self, url: URL, held: AsyncExitStack, *, in_base: bool) -> bytes:
-        turn = self._hosts.setdefault(
-            (url.host, url.port), asyncio.Semaphore(self._settings.connections_per_host)
-        )
-        async with turn, asyncio.timeout(self._settings.timeout_s):
+    async def _download(self, url: URL, fetch: Fetch, *, in_base: bool) -> bytes:
+        host = self._hosts.setdefault((url.host, url.port), HostQueue(self._settings.connections_per_host))
+        async with host.turn(fetch.patience, self._settings.timeout_s):
             for _ in range(MAX_REDIRECTS + 1):
                 # Redirects are followed here, so that trust in one host does not carry over to the next.
                 trusted = in_base or not self._allowed.isdisjoint((url.host, f"{url.host}:{url.port}"))
@@ -118,27 +122,28 @@ class Loader:
                     url, allow_redirects=False
                 ) as reply:
                     if reply.status not in REDIRECTS or "Location" not in reply.headers:
-                        return await self._body(reply, held)
+                        return await self._body(reply, fetch)
                     url, in_base = url.join(URL(reply.headers["Location"])), False
                 if url.scheme not in ("http", "https"):
                     raise ImageFailure("bad_reference")
         raise ImageFailure("too_many_redirects")
 
-    async def _body(self, reply: aiohttp.ClientResponse, held: AsyncExitStack) -> bytes:
+    async def _body(self, reply: aiohttp.ClientResponse, fetch: Fetch) -> bytes:
         if reply.status != 200:
             raise ImageFailure("not_found" if reply.status in (404, 410) else "http_error")
         if (reply.content_length or 0) > self._settings.max_bytes:
             raise ImageFailure("too_large")
         chunks, size = [], 0
         async for chunk in reply.content.iter_any():
-            await self._grow(size, size + len(chunk), held)
+            await self._grow(size, size + len(chunk), fetch)
             chunks.append(chunk)
             size += len(chunk)
         return b"".join(chunks)
 
-    async def _grow(self, before: int, after: int, held: AsyncExitStack) -> None:
+    async def _grow(self, before: int, after: int, fetch: Fetch) -> None:
         """Get leave for an image to grow from one size to the next."""
         if after > self._settings.max_bytes:
             raise ImageFailure("too_large")
         if before <= SMALL_IMAGE_BYTES < after:
-            await held.enter_async_context(self._large)
+            with fetch.patience.paused():
+                await fetch.held.enter_async_context(self._large)

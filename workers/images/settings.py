@@ -17,7 +17,7 @@ class ImageSettings(Section):
     timeout_s: float = Field(10, gt=0)
     """The time for one download, redirects included."""
     deadline_s: float = Field(20, gt=0)
-    """The time for all the images of one post, waiting included. After it, the post goes on without."""
+    """The time that one post waits on hosts, for all of its images. After it, the post goes on without."""
     max_bytes: int = Field(20 << 20, ge=1)
     """The largest image file."""
     connections_per_host: int = Field(64, ge=1)
