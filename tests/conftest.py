@@ -8,7 +8,7 @@ from hypothesis import settings as hypothesis
 
 from model.bundle import Bundle
 from model.errors import HoaxwatchError
-from model.hub import WEIGHTS, Pretrained
+from model.hub import Pretrained
 from model.networks.config import MfcanConfig
 from model.preprocess import clean_text, decode_image
 from model.runtimes.choose import ModelSettings, compiled_graphs, load_scorer
@@ -45,8 +45,7 @@ def mediaeval():
 def shipped():
     bundle = Bundle.open("mfcan-compact")
     try:
-        for encoder in bundle.manifest.network.encoders:
-            encoder.fetch(*WEIGHTS)
+        bundle.manifest.network.fetch_encoders()
     except HoaxwatchError as error:
         lacking(str(error))
     return bundle

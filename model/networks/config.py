@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from model.hub import Pretrained
+from model.hub import WEIGHTS, Pretrained
 from model.schema import Section
 
 
@@ -31,6 +31,10 @@ class MfcanConfig(Section):
     @property
     def encoders(self) -> tuple[Pretrained, ...]:
         return self.text_encoder, self.image_encoder
+
+    def fetch_encoders(self) -> None:
+        for encoder in self.encoders:
+            encoder.fetch(*WEIGHTS)
 
 
 PRESETS = {

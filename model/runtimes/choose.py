@@ -15,7 +15,6 @@ from pydantic import Field
 from model.bundle import Bundle, tokeniser
 from model.errors import HoaxwatchError
 from model.files import cached_folder
-from model.hub import WEIGHTS
 from model.runtimes.base import Runtime
 from model.runtimes.parity import TOLERANCE, self_test
 from model.schema import Section
@@ -53,7 +52,10 @@ def load_scorer(settings: ModelSettings, device: Device, threads: int) -> Scorer
             return Scorer(bundle, runtime, tokenise, settings.cache_mb << 20)
         log.warning("runtime failed the self-test", runtime=runtime.name, error=round(error, 4))
         del runtime  # Before the next one takes its memory.
-    raise HoaxwatchError(f"{bundle.id} fails its self-test: are its encoders those it was trained with?")
+    raise HoaxwatchError(
+        f"{bundle.id} fails its self-test. If it does with `--runtime reference` too, its encoders are not "
+        "those it was trained with"
+    )
 
 
 def _candidates(bundle: Bundle, settings: ModelSettings, device: Device, threads: int) -> Iterator[Runtime]:
@@ -80,9 +82,8 @@ def compiled_graphs(bundle: Bundle) -> Path:
     """The folder of the bundle's OpenVINO graphs, made on first use."""
 
     def compile_into(folder: Path) -> None:
-        log.info("fetching the encoders and compiling the model, once for this machine", model=bundle.id)
-        for encoder in bundle.manifest.network.encoders:
-            encoder.fetch(*WEIGHTS)
+        log.info("compiling the model, once for this machine", model=bundle.id)
+        bundle.manifest.network.fetch_encoders()
         # -P: a `model.py` in the user's current folder must not shadow this package.
         command = [sys.executable, "-P", "-m", "model.runtimes.export", str(bundle.folder), str(folder)]
         result = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)

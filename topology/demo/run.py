@@ -42,6 +42,8 @@ def run_demo(settings: Settings, path: Path | None, rate: float | None, *, once:
     if not (posts := list(file.posts())):
         raise HoaxwatchError(f"{file.name} has no posts")
     bundle = Bundle.open(settings.model.bundle)
+    console.print("Looking for the encoders, which are downloaded once", style="dim")
+    bundle.manifest.network.fetch_encoders()  # Outside a step, whose spinner would hide the progress bars.
     if settings.model.runtime == "auto" and best_device() == "cpu":
         with _step(f"Preparing the model {bundle.id}"):
             compiled_graphs(bundle)
