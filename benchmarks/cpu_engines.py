@@ -19,6 +19,7 @@ import torch._inductor.config
 
 from model.networks import mfcan
 from model.networks.config import PRESETS
+from model.runtimes.cpu import precisions
 
 THREADS = len(os.sched_getaffinity(0))
 
@@ -72,7 +73,7 @@ def main():
         "ONNX Runtime fp32": onnx_runtime,
         "Inductor fp32": partial(inductor, dtype=torch.float32),
     }
-    if "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+    if "bf16" in precisions():
         engines["OpenVINO bf16"] = partial(open_vino, precision="bf16")
         engines["Inductor bf16"] = partial(inductor, dtype=torch.bfloat16)
     print("| engine | ms an image | ms a text |\n|---|---|---|")

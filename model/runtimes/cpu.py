@@ -21,8 +21,8 @@ part of a vector register empty is rounded differently, which could tip a verdic
 
 def precisions() -> list[Precision]:
     """What this processor does in hardware, fastest first."""
-    native = openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-    return ["bf16", "f32"] if "BF16" in native else ["f32"]
+    preferred = openvino.Core().get_property("CPU", "INFERENCE_PRECISION_HINT")
+    return ["bf16", "f32"] if preferred == openvino.Type.bf16 else ["f32"]
 
 
 class CpuRuntime:
