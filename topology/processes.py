@@ -6,15 +6,17 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
+
+import psutil
 
 PR_SET_PDEATHSIG = 1
 
 
 @contextmanager
-def child(command: Sequence[str], *, grace_s: float, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+def child(command: Sequence[str], *, grace_s: float, **options: Any) -> Iterator[psutil.Popen]:
     """Run `command` for the length of the block; then SIGTERM, and SIGKILL after `grace_s`.
 
     It gets a session of its own, so that Ctrl-C reaches us alone and we stop things in the right order.
@@ -25,18 +27,20 @@ def child(command: Sequence[str], *, grace_s: float, **options: Any) -> Iterator
         if sys.platform == "linux"
         else None
     )
-    process = subprocess.Popen(
+    # Not subprocess.Popen, whose `wait` hangs for ever if Ctrl-C once fell inside its `poll`.
+    process = psutil.Popen(
         command, stdin=subprocess.DEVNULL, start_new_session=True, preexec_fn=follow_us, **options
     )
     try:
         yield process
     finally:
-        process.terminate()
-        try:
-            process.wait(grace_s)
-        except subprocess.TimeoutExpired:
-            process.kill()
-            process.wait()
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
+            try:
+                process.wait(grace_s)
+            except psutil.TimeoutExpired:
+                process.kill()
+                process.wait()
 
 
 def usable_cores() -> int:

@@ -1,6 +1,9 @@
 """Ctrl-C and SIGTERM, turned into one exception that unwinds the stack and so stops what was started."""
 
+import os
 import signal
+import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -28,6 +31,16 @@ def _handle_with(handler: Callable[..., None]) -> None:
 
 def stop_on_signals() -> None:
     _handle_with(_stop)
+    sys.unraisablehook = _stop_again
+
+
+def _stop_again(lost: "sys.UnraisableHookArgs") -> None:
+    """Python drops an exception that falls inside a finaliser, which would leave us deaf to Ctrl-C."""
+    if lost.exc_type is Stopped:
+        stop_on_signals()
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+    else:
+        sys.__unraisablehook__(lost)
 
 
 def ignore_signals() -> None:

@@ -22,6 +22,28 @@ def test_help_loads_nothing_heavy():
     assert {"torch", "ray", "kafka", "numpy", "pydantic"}.isdisjoint(loaded)
 
 
+INTERRUPTED_IN_A_FINALISER = """
+import signal, time
+from topology.signals import Stopped, stop_on_signals
+
+class Finalised:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+stop_on_signals()
+try:
+    Finalised()
+    time.sleep(20)
+except Stopped:
+    signal.raise_signal(signal.SIGINT)
+    print("cleaned up")
+"""
+
+
+def test_a_ctrl_c_is_never_lost_and_a_second_does_not_break_the_clean_up():
+    assert subprocess.check_output([sys.executable, "-c", INTERRUPTED_IN_A_FINALISER]) == b"cleaned up\n"
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -1,12 +1,13 @@
 """`hoaxwatch run` as the demo's child process."""
 
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+import psutil
 
 from model.errors import HoaxwatchError
 from topology.local.servers import Servers
@@ -18,7 +19,7 @@ from workers.view.store import Store
 
 
 class Service:
-    def __init__(self, process: subprocess.Popen[bytes], servers: Servers, settings: Settings) -> None:
+    def __init__(self, process: psutil.Popen, servers: Servers, settings: Settings) -> None:
         self._process, self._servers = process, servers
         self.settings = settings
         self.store = Store(settings.redis)

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 from filelock import FileLock, Timeout
 
 from model.errors import HoaxwatchError
@@ -24,7 +25,7 @@ START_TIMEOUT_S = 120
 class Server:
     name: str
     port: int
-    process: subprocess.Popen[bytes]
+    process: psutil.Popen
     log: Path
 
     def check(self) -> None:
