@@ -22,10 +22,6 @@ class FeatureCache:
         self._rows: LRUCache[Hashable, Row] = LRUCache(max_bytes, getsizeof=_weigh)
         self._lock = threading.Lock()
 
-    @property
-    def bytes(self) -> int:
-        return int(self._rows.currsize)
-
     def get(self, key: Hashable) -> Row | None:
         with self._lock:
             return self._rows.get(key)
