@@ -31,6 +31,10 @@ class FeatureCache:
             with self._lock:
                 self._rows[key] = row
 
+    def clear(self) -> None:
+        with self._lock:
+            self._rows.clear()
+
     def through(
         self, inputs: Sequence[tuple[Hashable, Row]], encode: Callable[[list[Row]], list[Row]]
     ) -> list[Row]:

@@ -1,10 +1,14 @@
-"""The one exception that reaches a person as a message, not as a traceback."""
+"""The exceptions that reach a person as a message, not as a traceback."""
 
 from pydantic import ValidationError
 
 
 class HoaxwatchError(Exception):
     """Something that the user can put right. The message says what is wrong and what to do."""
+
+
+class ModelBroke(HoaxwatchError):
+    """A model that passed its self-test no longer does. A new process may mend that."""
 
 
 def describe(error: ValidationError) -> str:

@@ -3,12 +3,15 @@
 import html
 import io
 import re
+import threading
+from contextlib import nullcontext, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 from tokenizers import Tokenizer
 
 from model.runtimes.base import Row
@@ -16,6 +19,13 @@ from model.runtimes.base import Row
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "AVIF", "BMP")
 """What browsers show. Pillow's other decoders, one of which runs Ghostscript, never see a post's bytes."""
 MAX_PIXELS = 64_000_000
+MAX_SCANS = 500
+"""Each scan of a progressive JPEG is a pass over all its pixels. Real ones have about ten."""
+HUGE_PIXELS = 12_000_000
+ONE_HUGE_IMAGE = threading.Lock()
+"""Decoding takes up to 12 bytes a pixel, which many threads at once would turn into gigabytes."""
+UPRIGHT = dict(zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), strict=True))
+"""What undoes each EXIF orientation."""
 CHARACTERS_PER_TOKEN = 50
 """Text beyond this allowance is cut before the tokenizer, whose time grows with all that it is given."""
 
@@ -33,7 +43,9 @@ class UnusableImage(Exception):
 
 def clean_text(text: str) -> str:
     """The words of a post. An empty result means that it has no text to score."""
-    return " ".join(NOISE.sub(" ", html.unescape(text).translate(PLAIN)).split())
+    with suppress(ValueError):  # A character reference of thousands of digits.
+        text = html.unescape(text)
+    return " ".join(NOISE.sub(" ", text.translate(PLAIN)).split())
 
 
 class Tokeniser:
@@ -59,16 +71,25 @@ def blank_image(size: int) -> NDArray[np.uint8]:
 
 
 def decode_image(data: bytes, size: int) -> NDArray[np.uint8]:
-    """The picture, upright and on white, squeezed to size x size x 3."""
+    """The picture as a browser first shows it (upright, on white, in sRGB), squeezed to size x size x 3."""
     try:
         image: Image.Image = Image.open(io.BytesIO(data), formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
+        if image.format in ("JPEG", "MPO") and data.count(b"\xff\xda") > MAX_SCANS:
+            raise Image.DecompressionBombError
+        if image.info.get("default_image"):  # An animated PNG's stand-in, which no browser shows.
+            image.seek(1)
         # A large JPEG decodes several times faster at a fraction of its size. Twice the target keeps the
         # frequencies that survive the resize.
         image.draft("RGB", (2 * size, 2 * size))
-        ImageOps.exif_transpose(image, in_place=True)
-        return np.array(_flatten(image).resize((size, size), Image.Resampling.BILINEAR))
+        with ONE_HUGE_IMAGE if image.width * image.height > HUGE_PIXELS else nullcontext():
+            image.load()
+            profile = image.info.get("icc_profile")
+            image = _upright(image)
+            image = _opaque(image).resize((size, size), Image.Resampling.BILINEAR)
+        to_srgb = _colour_transform(profile, image.mode) if profile else None
+        return np.array(to_srgb.apply(image) if to_srgb else image.convert("RGB"))
     except Image.DecompressionBombError as error:
         raise UnusableImage("too_many_pixels") from error
     except UnidentifiedImageError as error:
@@ -79,9 +100,31 @@ def decode_image(data: bytes, size: int) -> NDArray[np.uint8]:
         raise UnusableImage("corrupt") from error
 
 
-def _flatten(image: Image.Image) -> Image.Image:
+def _upright(image: Image.Image) -> Image.Image:
+    try:
+        turn = UPRIGHT[image.getexif()[ExifTags.Base.Orientation]]
+    except Exception:  # Upright already, or with damaged metadata, which a browser passes over.
+        return image
+    return image.transpose(turn)
+
+
+def _opaque(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        shades = np.asarray(image)
+        clear = shades == image.info.get("transparency", -1)
+        image = Image.fromarray(np.where(clear, 255, shades >> 8).astype(np.uint8))
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
+        layer = image if image.mode == "RGBA" else image.convert("RGBA")
+        image = Image.new("RGB", image.size, "white")
+        image.paste(layer, mask=layer)
+    return image if image.mode in ("RGB", "CMYK", "L") else image.convert("RGB")
+
+
+@lru_cache(8)
+def _colour_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """None for sRGB, and for a profile that is damaged or for other channels, which a browser passes over."""
+    with suppress(ImageCms.PyCMSError, OSError):
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if not (source.profile.profile_description or "").startswith("sRGB"):
+            return ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, "RGB")
+    return None

@@ -1,6 +1,12 @@
 """The base of settings sections and manifest parts."""
 
-from pydantic import BaseModel, ConfigDict
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, FilePath
+
+File = Annotated[FilePath, AfterValidator(Path.absolute)]
+"""Absolute, since actors have another current folder. Links stay, as Kubernetes renews secrets by them."""
 
 
 class Section(BaseModel):

@@ -10,9 +10,10 @@ from typing import cast
 from model.bundle import Bundle
 from model.cache import FeatureCache
 from model.calibration import Calibration, Evidence, Label
-from model.errors import HoaxwatchError
+from model.errors import ModelBroke
 from model.preprocess import Tokeniser, blank_image, clean_text, decode_image
 from model.runtimes.base import Modality, Row, Runtime
+from model.runtimes.parity import TOLERANCE, self_test
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +48,7 @@ class Scorer:
         self.model = bundle.id
         self.runtime = runtime
         self.cache = FeatureCache(cache_bytes)
+        self._manifest = bundle.manifest
         self._calibration = bundle.manifest.calibration
         self._size = bundle.manifest.network.image_size
         self._tokenise = tokenise
@@ -77,6 +79,18 @@ class Scorer:
         logits = self.runtime.fuse([image + text for image, text in zip(images, texts, strict=True)])
         return [self._judge(post, logit) for post, logit in zip(batch, logits, strict=True)]
 
+    def check(self) -> None:
+        """After a failure: forget the features, which may be spoilt, and repeat the self-test."""
+        self.cache.clear()
+        try:
+            if not (error := self_test(self.runtime, self._tokenise, self._manifest)) <= TOLERANCE:
+                raise ArithmeticError(f"it is off by {error:.3f}")
+        except Exception as failure:
+            cause = str(failure).partition("\n")[0] or type(failure).__name__
+            raise ModelBroke(
+                f"{self.model} now fails its self-test on {self.runtime.name}: {cause}"
+            ) from failure
+
     def _features(self, modality: Modality, inputs: Sequence[Input | None]) -> list[Row]:
         raw = [(each.key, each.row) for each in inputs if each and not each.encoded]
         fresh = iter(self.cache.through(raw, partial(self.runtime.encode, modality)))
@@ -87,7 +101,7 @@ class Scorer:
 
     def _judge(self, post: Prepared, logit: float) -> Score:
         if not math.isfinite(logit):
-            raise HoaxwatchError(f"{self.model} gave {logit} on the runtime {self.runtime.name}")
+            raise ArithmeticError(f"{self.model} gave {logit} on the runtime {self.runtime.name}")
         present: dict[Modality, Input | None] = {"image": post.image, "text": post.text}
         modalities = tuple(modality for modality, each in present.items() if each)
         calibration = self._calibration.get(cast(Evidence, "+".join(modalities))) or Calibration()

@@ -1,5 +1,4 @@
 import os
-import shutil
 import uuid
 from pathlib import Path
 
@@ -8,19 +7,12 @@ from hypothesis import settings as hypothesis
 
 from model.bundle import Bundle
 from model.errors import HoaxwatchError
-from model.hub import Pretrained
-from model.networks.config import MfcanConfig
-from model.preprocess import clean_text, decode_image
-from model.runtimes.choose import ModelSettings, compiled_graphs, load_scorer
-from model.training.examples import Example, Picture
-from model.training.fit import Recipe
-from model.training.train import train
+from model.runtimes.choose import ModelSettings, load_scorer
 from tests import made_up
 from tests.web import ImageHost
 from topology.local.programs import Unavailable
 from topology.local.servers import local_servers
 from topology.settings import Settings
-from workers.posts.reader import PostFile
 
 hypothesis.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.load_profile("seeded")
@@ -53,11 +45,7 @@ def shipped():
 
 @pytest.fixture(scope="session")
 def tiny_config(tmp_path_factory):
-    bert, resnet = made_up.random_encoders(tmp_path_factory.mktemp("encoders"))
-    encoders = {"text_encoder": Pretrained.pin(str(bert)), "image_encoder": Pretrained.pin(str(resnet))}
-    return MfcanConfig(
-        **encoders, image_size=64, max_tokens=24, width=16, heads=2, reduction=16, classifier=16
-    )
+    return made_up.tiny_config(tmp_path_factory.mktemp("encoders"))
 
 
 @pytest.fixture(scope="session")
@@ -67,22 +55,8 @@ def labelled(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny(tiny_config, labelled, tmp_path_factory):
-    """A real MFCAN bundle, small enough to train in seconds."""
-    examples = [
-        Example(
-            clean_text(post.text),
-            Picture(post.images[0], decode_image((labelled.parent / post.images[0]).read_bytes(), 64)),
-            post.is_fake,
-            post.event,
-        )
-        for _, _, post in PostFile(labelled).posts()
-    ]
-    recipe = Recipe(warm_up_steps=40, learning_rate=2e-3, epochs=3)
-    out = tmp_path_factory.mktemp("bundles") / "tiny"
-    bundle = train(examples, tiny_config, recipe, out, data="made up", device="cpu", progress=lambda *_: None)
-    graphs = compiled_graphs(bundle)
-    yield bundle
-    shutil.rmtree(graphs)
+    with made_up.tiny_bundle(tiny_config, labelled, tmp_path_factory.mktemp("bundles") / "tiny") as bundle:
+        yield bundle
 
 
 @pytest.fixture

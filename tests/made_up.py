@@ -3,7 +3,9 @@
 import io
 import json
 import random
+import shutil
 import string
+from contextlib import contextmanager
 
 import numpy as np
 import timm
@@ -11,6 +13,15 @@ import tokenizers
 import torch
 import transformers
 from PIL import Image
+
+from model.hub import Pretrained
+from model.networks.config import MfcanConfig
+from model.preprocess import clean_text, decode_image
+from model.runtimes.choose import compiled_graphs
+from model.training.examples import Example, Picture
+from model.training.fit import Recipe
+from model.training.train import train
+from workers.posts.reader import PostFile
 
 TINY_BERT = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
 WORDS = {
@@ -41,6 +52,35 @@ def random_encoders(folder, bert=TINY_BERT, resnet="test_resnet"):
         network(torch.from_numpy(pictures).permute(0, 3, 1, 2) / 64 - 2)
     timm.models.save_for_hf(network, str(folder / "resnet"), safe_serialization=True)
     return folder / "bert", folder / "resnet"
+
+
+def tiny_config(folder):
+    bert, resnet = random_encoders(folder)
+    encoders = {"text_encoder": Pretrained.pin(str(bert)), "image_encoder": Pretrained.pin(str(resnet))}
+    return MfcanConfig(
+        **encoders, image_size=64, max_tokens=24, width=16, heads=2, reduction=16, classifier=16
+    )
+
+
+@contextmanager
+def tiny_bundle(config, labelled, out):
+    """A real MFCAN bundle, small enough to train in seconds, and compiled for the length of the block."""
+    examples = [
+        Example(
+            clean_text(post.text),
+            Picture(post.images[0], decode_image((labelled.parent / post.images[0]).read_bytes(), 64)),
+            post.is_fake,
+            post.event,
+        )
+        for _, _, post in PostFile(labelled).posts()
+    ]
+    recipe = Recipe(warm_up_steps=40, learning_rate=2e-3, epochs=3)
+    bundle = train(examples, config, recipe, out, data="made up", device="cpu", progress=lambda *_: None)
+    graphs = compiled_graphs(bundle)
+    try:
+        yield bundle
+    finally:
+        shutil.rmtree(graphs)
 
 
 def picture(seed, label="real", size=(96, 72)):

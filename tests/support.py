@@ -25,14 +25,7 @@ def eventually(condition, timeout=90):
 
 
 def environment(settings=None, **variables):
-    sections = json.loads(settings.model_dump_json()) if settings else {}
-    if settings:
-        sections["redis"]["url"] = settings.redis.url.get_secret_value()
-    return (
-        os.environ
-        | {f"HOAXWATCH_{name.upper()}": json.dumps(each) for name, each in sections.items()}
-        | variables
-    )
+    return (settings.as_environment() if settings else os.environ) | variables
 
 
 def hoaxwatch(*arguments, settings=None, env=None, **options):

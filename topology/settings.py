@@ -1,12 +1,13 @@
 """All the settings, from flags, then the environment, then one YAML file."""
 
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import yaml
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from model.errors import HoaxwatchError, describe
@@ -15,7 +16,7 @@ from model.schema import Section
 from workers.detector.settings import BatchSettings
 from workers.images.settings import ImageSettings
 from workers.streams.settings import KafkaSettings, TopicSettings
-from workers.view.store import RedisSettings
+from workers.view.settings import RedisSettings
 
 PREFIX = "HOAXWATCH_"
 
@@ -29,6 +30,8 @@ class DetectorSettings(Section):
     """The share of a GPU for each detector. 0.5 puts two on each; 0 keeps them on the CPU."""
     grace_s: float = Field(20, gt=0)
     """The time to finish the work in hand on SIGTERM. What is left is scored after the next start."""
+    hang_s: float = Field(60, ge=1)
+    """An actor is replaced when one batch or one image takes this long, or when it is silent for so long."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -66,6 +69,16 @@ class Settings(BaseSettings):
 
     def with_changes(self, **sections: Mapping[str, Any]) -> "Settings":
         return _validated(self.model_dump(), sections)
+
+    def as_environment(self) -> dict[str, str]:
+        """Our environment, for a child process that is to have just these settings, secrets included."""
+
+        def plain(value: object) -> str:
+            return value.get_secret_value() if isinstance(value, SecretStr) else str(value)
+
+        others = {name: value for name, value in os.environ.items() if not name.upper().startswith(PREFIX)}
+        sections = self.model_dump().items()
+        return others | {PREFIX + name.upper(): json.dumps(each, default=plain) for name, each in sections}
 
 
 SECTIONS = ", ".join(Settings.model_fields)

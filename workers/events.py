@@ -1,5 +1,6 @@
 """What travels on the topics. The JSON Schemas in docs/schemas are generated from these classes."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
@@ -21,6 +22,14 @@ from model.runtimes.base import Modality
 
 MAX_EVENT_BYTES = 512 << 10
 MAX_IMAGES = 32
+MAX_TEXT = 100_000
+MAX_NESTING = 200
+"""The JSON parser's own limit."""
+# An escaped backslash, a pair of surrogates, or (captured) half of a pair.
+SURROGATE = re.compile(rb"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
+
+Cause = Literal["new", "delete", "rescore"]
+Reason = Literal["too_large", "not_json", "not_a_post", "failed", "crashed"]
 
 ImageStatus = Literal[
     "ok",
@@ -31,6 +40,8 @@ ImageStatus = Literal[
     "private_address",
     "unreachable",
     "timeout",
+    "host_down",
+    "rate_limited",
     "not_found",
     "http_error",
     "too_many_redirects",
@@ -64,7 +75,7 @@ class Post(Message):
     """A social post, an edit of one, or its withdrawal. Unknown fields are ignored; null means absent."""
 
     id: Name = Field(min_length=1, max_length=1024)
-    text: str = ""
+    text: str = Field("", max_length=MAX_TEXT)
     images: list[str] = Field([], max_length=MAX_IMAGES)
     """URLs, or paths relative to the image base. The first usable one is scored."""
     deleted: bool = False
@@ -83,6 +94,8 @@ class Post(Message):
     @field_validator("text", "images", "deleted", "meta", mode="before")
     @classmethod
     def _null_means_absent(cls, value: object, info: ValidationInfo) -> object:
+        if isinstance(value, list):
+            return [each for each in value if each is not None]
         return cls.model_fields[str(info.field_name)].get_default() if value is None else value
 
     @model_validator(mode="after")
@@ -123,7 +136,7 @@ class Verdict(Message):
     p_fake: float | None = Field(None, ge=0, le=1)
     """The probability of a fake, were half of all posts fake. Null for a withdrawal."""
     basis: Literal["model", "review"] = "model"
-    cause: Literal["new", "delete", "rescore"]
+    cause: Cause
     """The event behind this verdict: a post or an edit, a withdrawal, or a request to score again."""
     version: str
     """Opaque. Compare versions as strings."""
@@ -148,12 +161,16 @@ class Verdict(Message):
     def rank(self) -> tuple[str, int]:
         return self.version, self.revision
 
+    @property
+    def lacks_its_image(self) -> bool:
+        return bool(self.images) and "image" not in self.modalities
+
 
 @dataclass(frozen=True, slots=True)
 class DeadLetter:
-    """The outcome of an event that is not a post."""
+    """The outcome of an event that is not a post, or that cannot be scored."""
 
-    reason: Literal["too_large", "not_json", "not_a_post"]
+    reason: Reason
     detail: str
 
 
@@ -175,7 +192,14 @@ def parse_post(value: bytes | None, key: bytes | None = None) -> Post:
             return Post.model_validate({"id": key, "deleted": True})
         return Post.model_validate_json(value)
     except ValidationError as error:
+        if value and (mended := _without_lone_surrogates(value)) != value:
+            return parse_post(mended)
         raise _bad(error) from error
+
+
+def _without_lone_surrogates(json: bytes) -> bytes:
+    """JavaScript leaves these where it cuts a text in the middle of an emoji. Browsers show U+FFFD."""
+    return SURROGATE.sub(lambda found: rb"\ufffd" if found[1] else found[0], json)
 
 
 def parse_verdict(value: bytes | None) -> Verdict:
@@ -186,5 +210,12 @@ def parse_verdict(value: bytes | None) -> Verdict:
 
 
 def _bad(error: ValidationError) -> BadEvent:
-    is_json = error.errors()[0]["type"] != "json_invalid"
-    return BadEvent(DeadLetter("not_a_post" if is_json else "not_json", describe(error)))
+    first = error.errors()[0]
+    if "recursion limit" in first["msg"]:
+        return BadEvent(DeadLetter("too_large", f"JSON may nest at most {MAX_NESTING} deep"))
+    reasons: dict[str, Reason] = {
+        "json_invalid": "not_json",
+        "string_too_long": "too_large",
+        "too_long": "too_large",
+    }
+    return BadEvent(DeadLetter(reasons.get(first["type"], "not_a_post"), describe(error)))

@@ -17,7 +17,11 @@ class TextEncoder(nn.Module):
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         self.model = transformers.AutoModel.from_pretrained(
-            source.fetch(*WEIGHTS), dtype=torch.float32, use_safetensors=True, trust_remote_code=False
+            source.fetch(*WEIGHTS),
+            dtype=torch.float32,
+            use_safetensors=True,
+            trust_remote_code=False,
+            attn_implementation="sdpa",  # The encoder's own config could name a kernel to download and run.
         )
         self.model.pooler = None
         self.width: int = self.model.config.hidden_size

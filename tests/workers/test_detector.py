@@ -1,11 +1,14 @@
 """The detector over a file, and the contract that both streams keep."""
 
 import asyncio
+import itertools
 import json
 from contextlib import asynccontextmanager
 
 import pytest
+from structlog.testing import capture_logs
 
+from model.errors import HoaxwatchError, ModelBroke
 from tests import support
 from tests.made_up import write_posts
 from workers.detector.batcher import next_limit
@@ -106,19 +109,29 @@ def test_a_slow_image_delays_only_its_own_post(scorer, host, tmp_path):
     assert set(detector.timings.posts.values()) == {200}
 
 
-@pytest.mark.parametrize(("limit", "held"), [({"max_in_hand": 10}, 10), ({}, 64)])
-def test_a_full_detector_reads_no_more_and_a_stopped_one_finishes_its_work(
-    scorer, host, tmp_path, limit, held
-):
+def test_a_full_detector_reads_no_more_and_a_stopped_one_finishes_its_work(scorer, host, tmp_path):
     posts = [{"id": str(n), "images": [f"held/{n}"]} for n in range(500)]
 
     def stop_when_full(detector):
-        support.eventually(lambda: len(host.requests) >= held, timeout=9)
+        support.eventually(lambda: len(host.requests) >= 10, timeout=9)
         detector.stop()
         host.release.set()
 
-    verdicts, _ = detect(write_posts(tmp_path / "posts", posts), [scorer], host.url, stop_when_full, **limit)
-    assert [verdict.images[0].status for verdict in verdicts] == ["ok"] * held
+    file = write_posts(tmp_path / "posts", posts)
+    verdicts, _ = detect(file, [scorer], host.url, stop_when_full, max_in_hand=10)
+    assert [verdict.images[0].status for verdict in verdicts] == ["ok"] * 10
+
+
+def test_posts_on_a_hanging_host_leave_room_for_the_others(scorer, host, tmp_path):
+    posts = [{"id": str(n), "images": [f"held/{n}"]} for n in range(300)] + support.text_posts(50)
+
+    def release_when_the_rest_are_done(detector):
+        support.eventually(lambda: detector.outcomes.total() == 50, timeout=9)
+        host.release.set()
+
+    file = write_posts(tmp_path / "posts", posts)
+    verdicts, _ = detect(file, [scorer], host.url, release_when_the_rest_are_done)
+    assert [verdict.images[0].status for verdict in verdicts[:300]] == ["ok"] * 300
 
 
 def test_several_scorers_share_one_download(scorer, host, tmp_path):
@@ -135,7 +148,51 @@ def test_the_label_and_event_never_reach_the_network(scorer, tmp_path):
     assert first.p_fake == second.p_fake
 
 
+def failing(scorer, monkeypatch, when):
+    """Make the model raise on the batches for which `when` holds."""
+    score = scorer.score
+
+    def score_or_raise(batch):
+        if when(batch):
+            raise MemoryError("out of memory")
+        return score(batch)
+
+    monkeypatch.setattr(scorer, "score", score_or_raise)
+
+
+def test_a_batch_that_runs_out_of_memory_is_split_and_the_next_ones_stay_small(scorer, tmp_path, monkeypatch):
+    file, failures = write_posts(tmp_path / "posts", support.text_posts(400)), []
+    expected, _ = detect(file, [scorer], None)
+    failing(scorer, monkeypatch, lambda batch: len(batch) > 3 and not failures.append(batch))
+    verdicts, _ = detect(file, [scorer], None)
+    assert [each.p_fake for each in verdicts] == pytest.approx([each.p_fake for each in expected], abs=0.005)
+    assert 0 < len(failures) < 10
+
+
+def test_one_failure_of_a_healthy_post_is_not_held_against_it(scorer, tmp_path, monkeypatch):
+    calls = itertools.count()
+    failing(scorer, monkeypatch, lambda _: next(calls) == 0)
+    verdicts, _ = detect(write_posts(tmp_path / "posts", support.text_posts(1)), [scorer], None)
+    assert len(verdicts) == 1
+
+
+def test_a_post_that_always_fails_is_singled_out_with_its_reposts(scorer, tmp_path, monkeypatch):
+    cursed = scorer.prepare("alien").text.key
+    failing(scorer, monkeypatch, lambda batch: any(post.text.key == cursed for post in batch))
+    posts = [each for post in support.text_posts(20) for each in (post, {"id": "x", "text": "alien"})]
+    verdicts, detector = detect(write_posts(tmp_path / "posts", posts), [scorer], None)
+    assert [verdict.post_id for verdict in verdicts] == [post["id"] for post in posts[::2]]
+    assert detector.outcomes["dead_letter"] == 20
+
+
 def test_a_broken_model_stops_the_detector_instead_of_draining_the_feed(scorer, tmp_path, monkeypatch):
     monkeypatch.setattr(scorer.runtime, "fuse", lambda rows: [float("nan")] * len(rows))
-    with pytest.raises(Exception, match="gave nan"):
+    with pytest.raises(ModelBroke, match="now fails its self-test"):
         detect(write_posts(tmp_path / "posts", support.text_posts(5)), [scorer], None)
+
+
+def test_so_does_one_that_passes_its_self_test_but_fails_real_posts(scorer, tmp_path, monkeypatch):
+    failing(scorer, monkeypatch, lambda _: True)
+    with capture_logs() as logs, pytest.raises(HoaxwatchError, match=r"9 different posts.*out of memory"):
+        detect(write_posts(tmp_path / "posts", support.text_posts(500)), [scorer], None)
+    assert "bad line" not in [line["event"] for line in logs]

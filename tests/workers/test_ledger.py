@@ -15,6 +15,21 @@ def test_the_stored_format():
     assert [offset for offset in range(5, 12) if restored.admit(offset)] == [5, 7, 10, 11]
 
 
+def test_attempts_are_stored_in_place_of_the_comma():
+    assert Ledger(10, [5, 7], {5: 2}).checkpoint() == (5, "hoaxwatch/1:2b3")
+    assert Ledger.restore(5, "hoaxwatch/1:2,3d").inherited == {7: 4}
+
+
+@given(st.dictionaries(st.integers(0, 2**62), st.integers(0, 4)), st.integers(1, 99))
+def test_attempts_read_back_and_take_no_room(attempts, beyond):
+    high = max(attempts, default=0) + beyond
+    offset, metadata = Ledger(high, attempts, attempts).checkpoint()
+    restored = Ledger.restore(offset, metadata)
+    assert (restored.high, restored.unfinished) == (high, set(attempts))
+    assert restored.inherited == {offset: count for offset, count in attempts.items() if count}
+    assert len(metadata) <= len(Ledger(high, attempts).checkpoint()[1]) + 1
+
+
 @pytest.mark.parametrize("metadata", [None, "", "another program's notes"])
 def test_a_foreign_commit_resumes_at_its_offset(metadata):
     assert Ledger.restore(3, metadata).admit(3)
@@ -67,6 +82,7 @@ def test_the_metadata_never_overflows_and_reading_goes_on_after_a_restart(gaps):
 
 def test_records_that_vanished_do_not_pin_the_commit():
     ledger = Ledger(10, [2, 5, 8])
+    assert [ledger.unread_below(position) for position in (2, 6, 12)] == [0, 2, 5]
     assert ledger.admit(5)
     ledger.advance(10)
     ledger.finish([5])

@@ -46,9 +46,7 @@ def score_posts(path: Path, settings: Settings) -> None:
         sys.stdout.buffer.write("".join(f"{verdict.model_dump_json()}\n" for verdict in verdicts).encode())
         sys.stdout.buffer.flush()
         counts.update(verdict.verdict for verdict in verdicts)
-        counts.update(
-            "without_their_image" for each in verdicts if each.images and "image" not in each.modalities
-        )
+        counts.update("without_their_image" for each in verdicts if each.lacks_its_image)
         counts.update(posts=len(verdicts))
 
     start = time.perf_counter()

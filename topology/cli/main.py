@@ -1,5 +1,6 @@
 """The commands and their flags."""
 
+import resource
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -27,6 +28,17 @@ Model = Annotated[
 Runtime = Annotated[Literal["auto", "reference"] | None, Option(help="Compiled (auto), or eager fp32.")]
 NoCache = Annotated[bool, Option("--no-cache", help="Encode every image and text, however often it repeats.")]
 Rate = Annotated[float | None, Option(min=0, metavar="N", help="Send at most N posts a second.")]
+Since = Annotated[
+    str | None, Option(metavar="TIME", help="From this ISO 8601 time, or age such as 90m or 2d.")
+]
+Until = Annotated[str | None, Option(metavar="TIME", help="Up to this time or age.")]
+Reasons = Annotated[
+    list[str] | None,
+    Option(
+        "--reason", metavar="NAME", help="not_json, not_a_post, too_large, failed or crashed. Repeatable."
+    ),
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
 def _settings(config: Path | None, **flags: dict[str, Any]) -> "Settings":
@@ -99,6 +111,14 @@ def run(
 
 
 @app.command()
+def check(config: Config = None) -> None:
+    """Try the connections and permissions that the service needs. Writes nothing."""
+    from topology.cli.check import check_settings
+
+    check_settings(_settings(config))
+
+
+@app.command()
 def feed(posts: Posts, rate: Rate = None, config: Config = None) -> None:
     """Send a file of posts to the posts topic."""
     from topology.cli.files import feed_posts
@@ -121,13 +141,58 @@ def score(
 
 
 @app.command()
-def status(
-    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False, config: Config = None
-) -> None:
+def status(as_json: Json = False, config: Config = None) -> None:
     """Show the running service: detectors, lag, throughput and the bottleneck."""
     from topology.cli.status import show_status
 
     show_status(_settings(config), as_json=as_json)
+
+
+letters = typer.Typer(help="List the events that got no verdict, or send them again.", no_args_is_help=True)
+app.add_typer(letters, name="dead-letters")
+
+
+@letters.command("list")
+def list_dead_letters(
+    since: Since = None,
+    until: Until = None,
+    reasons: Reasons = None,
+    retried_too: Annotated[bool, Option("--all", help="Also those that were sent again.")] = False,
+    as_json: Json = False,
+    config: Config = None,
+) -> None:
+    """Show each dead letter: where its event was, and why it failed."""
+    from topology.cli.again import list_letters, period_of
+
+    period = period_of(since, until)
+    list_letters(_settings(config), period, reasons or (), retried_too=retried_too, as_json=as_json)
+
+
+@letters.command()
+def retry(since: Since = None, until: Until = None, reasons: Reasons = None, config: Config = None) -> None:
+    """Have the service try the waiting dead letters again."""
+    from topology.cli.again import period_of, retry_letters
+
+    retry_letters(_settings(config), period_of(since, until), reasons or ())
+
+
+@app.command()
+def rescore(
+    since: Since = None,
+    until: Until = None,
+    statuses: Annotated[
+        list[str] | None,
+        Option("--image-status", metavar="STATUS", help="Posts with an image of this status. Repeatable."),
+    ] = None,
+    everything: Annotated[bool, Option("--all", help="Every post, as after a change of model.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only count them.")] = False,
+    config: Config = None,
+) -> None:
+    """Have the service score again the posts that it scored without their image."""
+    from topology.cli import again
+
+    period = again.period_of(since, until)
+    again.rescore(_settings(config), period, statuses or (), everything=everything, dry_run=dry_run)
 
 
 @app.command()
@@ -156,6 +221,9 @@ def main() -> None:
     from topology.signals import stop_on_signals
 
     stop_on_signals()
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # A download for each post in hand can pass the usual 1,024 open files.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     try:
         app()
     except Exception as error:

@@ -31,6 +31,8 @@ def show_status(settings: Settings, *, as_json: bool) -> None:
         f"{status.group}: {status.posts_per_s:,} posts/s, lag {_known(status.lag)}, "
         f"indexer lag {_known(status.indexer.lag)}, bottleneck: {status.bottleneck}\n"
     )
+    if status.expired:
+        console.print(f"Retention took {status.expired:,} posts before they were read.\n", style="red")
     table = Table(
         "#", "state", "pid", "device", "runtime", "partitions", "posts/s", "MB", box=None, pad_edge=False
     )

@@ -6,12 +6,13 @@
 import asyncio
 import os
 import socket
+import time
 
 import psutil
 import ray
 import structlog
 
-from model.errors import HoaxwatchError
+from model.errors import HoaxwatchError, ModelBroke
 from model.runtimes.choose import Device, best_device, load_scorer
 from model.scorer import Scorer
 from topology.logs import configure_logs
@@ -50,6 +51,8 @@ class DetectorActor:
 
         try:
             asyncio.run(detect(load_scorer(settings.model, self._device(), self._threads)))
+        except ModelBroke:
+            raise
         except HoaxwatchError as error:
             return str(error)
         return None
@@ -85,6 +88,8 @@ class DetectorActor:
             report.partitions = stream.partitions(self._settings.topics.posts)
             report.in_hand, report.outcomes = detector.in_hand, dict(detector.outcomes)
             report.timings = detector.timings.snapshot()
+            report.done, report.stuck_s = report.timings.posts["model"], detector.stuck_s
+            report.up_s, report.expired = report.timings.at - detector.timings.at, stream.expired
         return report
 
 
@@ -92,6 +97,7 @@ class IndexerActor:
     def __init__(self, settings: Settings) -> None:
         configure_logs(settings.log)
         self._indexer = Indexer(settings.kafka, settings.topics, settings.redis)
+        self._started = time.monotonic()
 
     def run(self) -> None:
         self._indexer.run()
@@ -101,4 +107,5 @@ class IndexerActor:
         return True
 
     def report(self) -> IndexerReport:
-        return IndexerReport(pid=os.getpid(), lag=self._indexer.lag)
+        up_s = time.monotonic() - self._started
+        return IndexerReport(pid=os.getpid(), lag=self._indexer.lag, done=self._indexer.indexed, up_s=up_s)

@@ -1,4 +1,4 @@
-"""A place for one actor, which is filled again when the actor dies."""
+"""A place for one actor, which is filled again when the actor dies or hangs."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -13,8 +13,10 @@ from model.errors import HoaxwatchError
 
 log = structlog.get_logger()
 
-MAX_EARLY_DEATHS = 5
-EARLY_S = 60
+MAX_FRUITLESS_LIVES = 12
+"""In a row. A post that kills its detector costs at most five, so two of them at once do not stop us."""
+FRUITFUL_S = 60
+FRUITFUL_POSTS = 20
 PLACEMENT_PATIENCE_S = 30
 
 
@@ -22,12 +24,16 @@ class Slot:
     """Ray's own restarts are off: they revive an actor, but not the call that it was running."""
 
     def __init__(
-        self, name: str, spawn: Callable[[], Any], after_death: Callable[[], None] = lambda: None
+        self,
+        name: str,
+        spawn: Callable[[], Any],
+        hang_s: float,
+        after_death: Callable[[], None] = lambda: None,
     ) -> None:
         self.name = name
         self.restarts = 0
-        self._spawn, self._after_death = spawn, after_death
-        self._early_deaths = 0
+        self._spawn, self._hang_s, self._after_death = spawn, hang_s, after_death
+        self._fruitless_lives = 0
         self._start()
 
     def _start(self) -> None:
@@ -36,17 +42,21 @@ class Slot:
         self._actor = self._spawn()
         self._run = self._actor.run.remote()
         self._asked = self._actor.report.remote()
-        self._started = time.monotonic()
-        self._warn_at = self._started + PLACEMENT_PATIENCE_S
+        self._asked_at = time.monotonic()
+        self._warn_at = self._asked_at + PLACEMENT_PATIENCE_S
 
     def tend(self) -> None:
-        """Collect a report, or replace an actor that has died. Raises when that would not help."""
+        """Collect a report, or replace an actor that has died or hangs. Raises when that would not help."""
         if _ready(self._run):
             self._replace(self._cause_of_death())
         elif _ready(self._asked):
             with suppress(RayError):  # It has just died, which the next call will see.
                 self.report = ray.get(self._asked)
-            self._asked = self._actor.report.remote()
+            self._asked, self._asked_at = self._actor.report.remote(), time.monotonic()
+            if self.report and self.report.stuck_s > self._hang_s:
+                self._replace(f"a batch or an image took over {self._hang_s:g} s (detectors.hang_s)")
+        elif self.report and time.monotonic() - self._asked_at > self._hang_s:
+            self._replace(f"it was silent for {self._hang_s:g} s (detectors.hang_s)")
         elif self.report is None and time.monotonic() > self._warn_at:
             log.warning(
                 "the cluster has no room for an actor", actor=self.name, free=ray.available_resources()
@@ -66,12 +76,19 @@ class Slot:
     def _replace(self, cause: str) -> None:
         self.kill()
         self._after_death()
-        self._early_deaths = self._early_deaths + 1 if time.monotonic() - self._started < EARLY_S else 0
-        if self._early_deaths >= MAX_EARLY_DEATHS:
-            raise HoaxwatchError(f"the {self.name} died {self._early_deaths} times in a row: {cause}")
+        self._fruitless_lives = 0 if self._was_fruitful() else self._fruitless_lives + 1
+        if self._fruitless_lives >= MAX_FRUITLESS_LIVES:
+            raise HoaxwatchError(
+                f"the {self.name} died {self._fruitless_lives} times in a row with next to nothing done, "
+                f"so no single post is to blame. The last time: {cause}"
+            )
         log.error("an actor died; starting another", actor=self.name, cause=cause)
         self.restarts += 1
         self._start()
+
+    def _was_fruitful(self) -> bool:
+        report = self.report
+        return bool(report and (report.done >= FRUITFUL_POSTS or report.up_s - report.stuck_s >= FRUITFUL_S))
 
     def kill(self) -> None:
         ray.kill(self._actor)

@@ -16,7 +16,7 @@ from model.bundle import Bundle
 from model.errors import HoaxwatchError
 from model.runtimes.choose import best_device, compiled_graphs
 from topology.demo.photos import serve_photos
-from topology.demo.service import Service, running_service
+from topology.demo.service import Service, running_service, served_from
 from topology.demo.tally import Tally
 from topology.inprocess import local_scorer, score_file
 from topology.local.programs import Unavailable
@@ -60,9 +60,9 @@ def run_demo(settings: Settings, path: Path | None, rate: float | None, *, once:
                 servers = running.enter_context(local_servers(folder))
         except Unavailable as error:
             console.print(f"{error}\nStreaming through the same detector, with no broker.", style="yellow")
-            _without_broker(posts, settings.with_changes(images={"base": photos}), folder)
+            _without_broker(posts, settings.with_changes(images=served_from(photos, settings)), folder)
         else:
-            service = running.enter_context(running_service(settings, servers, photos, folder))
+            service = running.enter_context(running_service(settings, servers, photos))
             try:
                 _with_broker(posts, service, rate, once=once)
             finally:

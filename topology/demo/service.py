@@ -1,20 +1,21 @@
 """`hoaxwatch run` as the demo's child process."""
 
-import os
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from typing import Any
 
 import psutil
+from pydantic import SecretStr
 
 from model.errors import HoaxwatchError
 from topology.local.servers import Servers
 from topology.processes import child
 from topology.service.status import Status
-from topology.settings import PREFIX, Settings
-from workers.streams.settings import POSTS
+from topology.settings import Settings
+from workers.streams.settings import POSTS, KafkaSettings
+from workers.view.settings import RedisSettings
 from workers.view.store import Store
 
 
@@ -40,21 +41,22 @@ class Service:
             time.sleep(0.1)
 
 
+def served_from(base: str, settings: Settings) -> dict[str, Any]:
+    """The changes to `images` for a base on loopback, which a proxy could not reach."""
+    return {"base": base, "hosts": {**settings.images.hosts, base: {"use_proxy": False}}}
+
+
 @contextmanager
-def running_service(settings: Settings, servers: Servers, images: str, folder: Path) -> Iterator[Service]:
+def running_service(settings: Settings, servers: Servers, images: str) -> Iterator[Service]:
     """With the user's settings, but for those that say where things are: the demo touches nothing real."""
     settings = settings.with_changes(
-        kafka={"bootstrap_servers": servers.bootstrap_servers, "start": "earliest"},
+        kafka=KafkaSettings(bootstrap_servers=servers.bootstrap_servers).model_dump(),
         topics={"posts": POSTS, "replication": 1},
-        redis={"url": servers.redis_url},
-        images={"base": images},
+        redis=RedisSettings(url=SecretStr(servers.redis_url)).model_dump(),
+        images=served_from(images, settings),
         ray={"address": None},
         log={"level": "warning"} if settings.log.level == "info" else {},
     )
-    config = folder / "settings.yaml"
-    config.write_text(settings.model_dump_json(exclude={"redis": {"url"}}), encoding="utf-8")
-    environment = {name: value for name, value in os.environ.items() if not name.upper().startswith(PREFIX)}
-    environment[f"{PREFIX}REDIS__URL"] = servers.redis_url
-    command = [sys.executable, "-P", "-m", "topology.cli.main", "run", "--config", str(config)]
-    with child(command, grace_s=settings.detectors.grace_s + 30, env=environment) as process:
+    command = [sys.executable, "-P", "-m", "topology.cli.main", "run"]
+    with child(command, grace_s=settings.detectors.grace_s + 30, env=settings.as_environment()) as process:
         yield Service(process, servers, settings)

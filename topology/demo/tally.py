@@ -8,6 +8,7 @@ import numpy as np
 import typer
 
 from model.metrics import measure
+from topology.terminal import printable
 from workers.events import Verdict
 
 COLOURS = {"fake": "red", "real": "green", "uncertain": "yellow"}
@@ -16,13 +17,11 @@ COLOURS = {"fake": "red", "real": "green", "uncertain": "yellow"}
 def line_for(verdict: Verdict) -> str:
     p_fake = "" if verdict.p_fake is None else f"{verdict.p_fake:.2f}"
     evidence = "+".join(verdict.modalities)
-    if verdict.images and "image" not in verdict.modalities:
+    if verdict.lacks_its_image:
         evidence += f" (image: {verdict.images[0].status})"
     said = f"{verdict.post_id[:20]}  {verdict.text[:70]}"
-    # An author's escape sequences would otherwise drive the terminal.
-    printable = "".join(character if character.isprintable() else " " for character in said)
     label = typer.style(f"{verdict.verdict:9}", fg=COLOURS.get(verdict.verdict))
-    return f"{label} {p_fake:4}  {evidence:10}  {printable}"
+    return f"{label} {p_fake:4}  {evidence:10}  {printable(said)}"
 
 
 class Tally:

@@ -5,7 +5,7 @@ import socket
 import subprocess
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -84,26 +84,30 @@ def free_port(wanted: int = 0) -> int:
 
 
 @contextmanager
-def redis_server(folder: Path, port: int) -> Iterator[Server]:
+def redis_server(folder: Path, port: int, *options: str) -> Iterator[Server]:
     # It saves nothing: the indexer refills it from the topic.
-    command = [programs.redis_server(), "--bind", HOST, "--port", str(port), "--save", ""]
+    command = [programs.redis_server(), "--bind", HOST, "--port", str(port), "--save", "", *options]
     with _server("Redis", port, command, folder / "redis.log", ready="Ready to accept connections") as server:
         yield server
 
 
 @contextmanager
-def kafka_broker(folder: Path, port: int) -> Iterator[Server]:
+def kafka_broker(
+    folder: Path, port: int, changes: Mapping[str, object] = {}, cluster: uuid.UUID | None = None
+) -> Iterator[Server]:
+    """`changes` are to its properties. The brokers of one cluster share a `cluster` id."""
     # One compiler tier and a serial collector start sooner, and leave the cores to the detectors.
     java = [programs.java(), "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
     java += ["-Djava.net.preferIPv4Stack=true", "-cp", f"{programs.kafka_jars()}/*"]
-    (folder / "kafka.properties").write_text(_kafka_properties(port, controller_port=free_port()))
+    changed = "".join(f"{name}={value}\n" for name, value in changes.items())  # The last of a name counts.
+    (folder / "kafka.properties").write_text(_kafka_properties(port, controller_port=free_port()) + changed)
     if not (folder / "kafka" / "meta.properties").exists():
-        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        cluster_id = base64.urlsafe_b64encode((cluster or uuid.uuid4()).bytes).decode().rstrip("=")
         formatting = [
             *java,
             "kafka.tools.StorageTool",
             "format",
-            f"--cluster-id={cluster}",
+            f"--cluster-id={cluster_id}",
             "--config=kafka.properties",
         ]
         result = subprocess.run(formatting, cwd=folder, capture_output=True, text=True)

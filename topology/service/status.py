@@ -15,10 +15,19 @@ BUSY = 0.8
 Bottleneck = Stage | Literal["none", "no detector", "stalled"]
 
 
-class DetectorReport(BaseModel):
+class ActorReport(BaseModel):
+    pid: int | None = None
+    done: int = Field(0, exclude=True)
+    """Posts scored, or verdicts indexed, by this process."""
+    up_s: float = Field(0, exclude=True)
+    """How long it has been ready for work."""
+    stuck_s: float = Field(0, exclude=True)
+    """How long its slowest call that ought to be quick has been running."""
+
+
+class DetectorReport(ActorReport):
     slot: int
     state: Literal["pending", "starting", "running"] = "pending"
-    pid: int | None = None
     host: str | None = None
     device: str | None = None
     model: str | None = None
@@ -26,6 +35,7 @@ class DetectorReport(BaseModel):
     partitions: list[int] = []
     in_hand: int = 0
     outcomes: dict[str, int] = {}
+    expired: int = Field(0, exclude=True)
     memory_mb: int | None = None
     restarts: int = 0
     timings: Timings | None = Field(None, exclude=True)
@@ -35,8 +45,7 @@ class DetectorReport(BaseModel):
     stage_ms: dict[Stage, float] = {}
 
 
-class IndexerReport(BaseModel):
-    pid: int | None = None
+class IndexerReport(ActorReport):
     lag: int | None = None
 
 
@@ -44,6 +53,7 @@ class Status(BaseModel):
     time: datetime
     group: str
     lag: int | None
+    expired: int
     posts_per_s: float
     bottleneck: Bottleneck
     detectors: list[DetectorReport]
@@ -80,12 +90,13 @@ class Rates:
 
 
 def summarise(
-    group: str, lag: int | None, detectors: Sequence[DetectorReport], indexer: IndexerReport
+    group: str, lag: int | None, expired: int, detectors: Sequence[DetectorReport], indexer: IndexerReport
 ) -> Status:
     return Status(
         time=datetime.now(UTC),
         group=group,
         lag=lag,
+        expired=expired,
         posts_per_s=round(sum(detector.posts_per_s for detector in detectors), 1),
         bottleneck=bottleneck(lag, detectors),
         detectors=list(detectors),

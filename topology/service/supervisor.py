@@ -43,11 +43,12 @@ class Supervisor:
             Slot(
                 f"detector {slot}",
                 partial(detector.remote, settings, slot, plan.threads),
-                partial(self._fence, slot),
+                settings.detectors.hang_s,
+                partial(self._bury, slot),
             )
             for slot in range(plan.detectors)
         ]
-        self._indexer = Slot("indexer", partial(indexer.remote, settings))
+        self._indexer = Slot("indexer", partial(indexer.remote, settings), settings.detectors.hang_s)
 
     def supervise(self) -> None:
         """Until an exception, which is how a signal arrives too."""
@@ -67,14 +68,16 @@ class Supervisor:
         with suppress(RedisError):
             self._store.clear_status()
 
-    def _fence(self, slot: int) -> None:
+    def _bury(self, slot: int) -> None:
         try:
             fence(self._settings.kafka, slot)
+            self._admin.evict(slot)
         except KafkaError as error:
             log.warning("cannot fence a detector; its successor will", detector=slot, error=repr(error))
 
     def _publish_status(self) -> None:
         rates = [Rates() for _ in self._detectors]
+        expired: dict[tuple[int, int], int] = {}  # By slot and life, so that a death does not hide it.
         while not self._stopped.wait(PUBLISH_EVERY_S):
             try:
                 lag = self._admin.lag()
@@ -88,9 +91,9 @@ class Supervisor:
                 )
                 for number, (slot, rate) in enumerate(zip(self._detectors, rates, strict=True))
             ]
-            status = summarise(
-                self._settings.kafka.group, lag, reports, self._indexer.report or IndexerReport()
-            )
+            expired |= {(each.slot, each.restarts): each.expired for each in reports if each.expired}
+            indexer = self._indexer.report or IndexerReport()
+            status = summarise(self._settings.kafka.group, lag, sum(expired.values()), reports, indexer)
             with suppress(RedisError):  # The indexer is the one to complain of that.
                 if not self._stopped.is_set():
                     self._store.set_status(status.model_dump_json(), STATUS_LIFETIME_S)

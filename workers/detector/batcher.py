@@ -2,14 +2,21 @@
 
 import asyncio
 import time
-from concurrent.futures import ThreadPoolExecutor
+import traceback
 from typing import NamedTuple
+
+import structlog
 
 from model.scorer import Prepared, Score, Scorer
 from workers.detector.settings import BatchSettings
 from workers.detector.timings import Timings
+from workers.threads import Pool
+
+log = structlog.get_logger()
 
 FIRST_LIMIT = 8
+CAUTION_S = 300
+"""How long batches stay small after one failed for its size."""
 
 
 def next_limit(limit: int, size: int, seconds: float, settings: BatchSettings) -> int:
@@ -31,26 +38,31 @@ class Batcher:
     def __init__(self, scorer: Scorer, settings: BatchSettings, timings: Timings) -> None:
         self.scorer = scorer
         self.limit = min(FIRST_LIMIT, settings.max_size)
+        self.thread = Pool(1, "model")
         self._settings, self._timings = settings, timings
         self._queue = asyncio.Queue[Waiting]()  # Bounded by the events that the detector takes in hand.
+        self._cautious_until = 0.0
 
     def score(self, post: Prepared) -> asyncio.Future[Score]:
+        """The future fails if this post does, alone, on a model that passes its self-test."""
         waiting = Waiting(post, asyncio.get_running_loop().create_future(), time.perf_counter())
         self._queue.put_nowait(waiting)
         return waiting.score
 
     async def run(self) -> None:
-        """Score batches until cancelled."""
-        with ThreadPoolExecutor(1, "model") as model_thread:
-            while True:
-                batch = await self._take()
-                start = time.perf_counter()
-                posts = [waiting.post for waiting in batch]
-                scores = await asyncio.wrap_future(model_thread.submit(self.scorer.score, posts))
-                self._learn(batch, start, time.perf_counter() - start)
-                for waiting, score in zip(batch, scores, strict=True):
-                    if not waiting.score.cancelled():
-                        waiting.score.set_result(score)
+        """Score batches until cancelled. Raises ModelBroke."""
+        while True:
+            batch = await self._take()
+            start = time.perf_counter()
+            results = await self._score_or_split([waiting.post for waiting in batch])
+            self._learn(batch, start, time.perf_counter() - start)
+            for waiting, result in zip(batch, results, strict=True):
+                if waiting.score.cancelled():
+                    continue
+                if isinstance(result, Score):
+                    waiting.score.set_result(result)
+                else:
+                    waiting.score.set_exception(result)
 
     async def _take(self) -> list[Waiting]:
         batch: list[Waiting] = []
@@ -60,8 +72,33 @@ class Batcher:
                 batch.append(waiting)
         return batch
 
+    async def _score_or_split(self, posts: list[Prepared]) -> list[Score | Exception]:
+        """Each runtime runs out of memory in its own words, so any failure halves the batch."""
+        result = await self.thread.run(self._attempt, posts)
+        if isinstance(result, Exception) and len(posts) == 1:
+            await self.thread.run(self.scorer.check)
+            result = await self.thread.run(self._attempt, posts)
+        if not isinstance(result, Exception):
+            return [*result]
+        if len(posts) == 1:
+            return [result]
+        half = len(posts) // 2
+        results = await self._score_or_split(posts[:half]) + await self._score_or_split(posts[half:])
+        if half < self.limit and all(isinstance(each, Score) for each in results):
+            log.warning("a batch failed, but not its halves", posts=len(posts), error=repr(result)[:200])
+            self.limit, self._cautious_until = half, time.perf_counter() + CAUTION_S
+        return results
+
+    def _attempt(self, posts: list[Prepared]) -> list[Score] | Exception:
+        try:
+            return self.scorer.score(posts)
+        except Exception as error:
+            traceback.clear_frames(error.__traceback__)  # They hold the very memory that ran out.
+            return error
+
     def _learn(self, batch: list[Waiting], start: float, seconds: float) -> None:
-        self.limit = next_limit(self.limit, len(batch), seconds, self._settings)
+        limit = next_limit(self.limit, len(batch), seconds, self._settings)
+        self.limit = min(limit, self.limit) if start < self._cautious_until else limit
         self._timings.batches += 1
         self._timings.model_busy_s += seconds
         self._timings.add("model", seconds, len(batch))

@@ -4,28 +4,34 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from model.scorer import Score
-from workers.events import ImageReport, Post, Source, Verdict, parse_post, parse_verdict
+from workers.events import Cause, ImageReport, Post, Source, Verdict, parse_post, parse_verdict
 from workers.streams.base import Event
+from workers.streams.letters import first_reading
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 LAST_TIMESTAMP_MS = 253_402_300_799_999
 """The end of the year 9999. A producer that stamps its records in nanoseconds lands beyond it."""
 
 
+def recorded_at(event: Event) -> datetime:
+    return EPOCH + timedelta(milliseconds=min(max(event.timestamp_ms, 0), LAST_TIMESTAMP_MS))
+
+
 def version_of(post: Post, event: Event) -> str:
     """The post's `updated_at` or else its record's time, then its partition and offset, in fixed widths."""
-    recorded = EPOCH + timedelta(milliseconds=min(max(event.timestamp_ms, 0), LAST_TIMESTAMP_MS))
-    when = (post.updated_at or recorded).replace(tzinfo=None).isoformat(timespec="microseconds")
-    return f"{when}Z/{event.source.partition:06}/{event.source.offset:019}"
+    when = (post.updated_at or recorded_at(event)).replace(tzinfo=None).isoformat(timespec="microseconds")
+    # Without a key, partitions and offsets say nothing of order, so a delete wins a tie in time.
+    tie = "/delete" if post.deleted and event.key is None else ""
+    return f"{when}Z{tie}/{event.source.partition:06}/{event.source.offset:019}"
 
 
 @dataclass(frozen=True, slots=True)
 class Job:
     post: Post
-    cause: Literal["new", "delete", "rescore"]
+    cause: Cause
     version: str
     revision: int
     source: Source
@@ -34,10 +40,12 @@ class Job:
     @classmethod
     def of(cls, event: Event) -> Self:
         """Raises BadEvent."""
+        # What is scored again keeps its version, so it cannot undo a later edit or revive a deleted post.
+        event = first_reading(event)
         if not event.is_rescore:
             post = parse_post(event.value, event.key)
-            return cls(post, "delete" if post.deleted else "new", version_of(post, event), 0, event.source)
-        # It keeps its version, so that it cannot undo a later edit or revive a deleted post.
+            cause: Cause = "rescore" if event.retries else "delete" if post.deleted else "new"
+            return cls(post, cause, version_of(post, event), event.retries, event.source)
         earlier = parse_verdict(event.value)
         post = Post.model_construct(
             id=earlier.post_id,

@@ -4,17 +4,23 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+
+import structlog
 
 from model.scorer import Prepared, Scorer
 from workers.detector.batcher import Batcher
+from workers.detector.failures import Failures
+from workers.detector.isolation import Isolation
 from workers.detector.job import Job
 from workers.detector.settings import BatchSettings
 from workers.detector.timings import Timings
-from workers.events import BadEvent, ImageReport, Outcome, Post, Verdict
+from workers.events import BadEvent, DeadLetter, ImageReport, Outcome, Post, Verdict
 from workers.images.base import Image, ImageLoader, first_usable
 from workers.streams.base import Event, Finished, Stream
+from workers.threads import Pool
+
+log = structlog.get_logger()
 
 BATCHES_IN_HAND = 8
 LEAST_IN_HAND = 64
@@ -36,7 +42,9 @@ class Detector:
         self.outcomes = Counter[str]()
         self._stream, self._images, self._scorers, self._settings = stream, images, scorers, settings
         self._batchers = [Batcher(scorer, settings, self.timings) for scorer in scorers]
-        self._decoders = ThreadPoolExecutor(threads, "prepare")
+        self._decoders = Pool(threads, "prepare")
+        self._pools = [self._decoders, *(batcher.thread for batcher in self._batchers)]
+        self._isolation, self._failures = Isolation(stream), Failures(settings.max_failures)
         self._in_hand: dict[Event, asyncio.Task[None]] = {}
         self._bytes_in_hand = 0
         self._finished = asyncio.Queue[Finished]()
@@ -47,6 +55,11 @@ class Detector:
     @property
     def in_hand(self) -> int:
         return len(self._in_hand)
+
+    @property
+    def stuck_s(self) -> float:
+        """How long the slowest call to a decoder or a model has been running. Safe from any thread."""
+        return max(pool.longest_call_s for pool in self._pools)
 
     def stop(self) -> None:
         """Read no more. `run` returns when the work in hand is committed. Safe from any thread."""
@@ -73,34 +86,46 @@ class Detector:
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from failures.exceptions[0].__cause__
         finally:
-            self._decoders.shutdown(cancel_futures=True)
+            for pool in self._pools:
+                pool.close()
 
     async def _answer(self, event: Event) -> None:
         outcomes: Sequence[Outcome]
         try:
-            outcomes = await self._judge(Job.of(event))
+            await self._isolation.admit(event)
+            outcomes = await self._judge(event, Job.of(event))
         except BadEvent as bad:
             outcomes = [bad.letter]
+        if isinstance(letter := outcomes[0], DeadLetter) and letter.reason in ("failed", "crashed"):
+            log.error("a post cannot be scored", **event.source.model_dump(), problem=letter.detail)
         self._finished.put_nowait((event, outcomes))
 
-    async def _judge(self, job: Job) -> list[Verdict]:
+    async def _judge(self, event: Event, job: Job) -> Sequence[Outcome]:
         if job.post.deleted:
             return [job.withdrawal(scorer.model) for scorer in self._scorers]
-        prepared, images = await self._fetch_and_prepare(job.post)
-        scores = [batcher.score(post) for batcher, post in zip(self._batchers, prepared, strict=True)]
-        return [
-            job.verdict(scorer.model, await score, images)
-            for scorer, score in zip(self._scorers, scores, strict=True)
-        ]
+        try:
+            return await self._score(event, job)
+        except Exception as error:
+            return [await self._failures.blame(job.post, error, self.timings.posts["model"])]
 
-    async def _fetch_and_prepare(self, post: Post) -> tuple[list[Prepared], list[ImageReport]]:
+    async def _score(self, event: Event, job: Job) -> list[Verdict]:
+        prepared, images = await self._fetch_and_prepare(event, job.post)
+        async with self._isolation.guard(event):
+            scores = [batcher.score(post) for batcher, post in zip(self._batchers, prepared, strict=True)]
+            return [
+                job.verdict(scorer.model, await score, images)
+                for scorer, score in zip(self._scorers, scores, strict=True)
+            ]
+
+    async def _fetch_and_prepare(self, event: Event, post: Post) -> tuple[list[Prepared], list[ImageReport]]:
         preparing = 0.0
 
         async def prepare(image: Image | None) -> list[Prepared]:
             nonlocal preparing
             start = time.perf_counter()
             try:
-                return await asyncio.wrap_future(self._decoders.submit(self._prepare, post.text, image))
+                async with self._isolation.guard(event):
+                    return await self._decoders.run(self._prepare, post.text, image)
             finally:
                 preparing += time.perf_counter() - start
 
@@ -131,6 +156,7 @@ class Detector:
         if self._bytes_in_hand >= self._settings.max_in_hand_mb << 20:
             return 0
         wanted = max(BATCHES_IN_HAND * min(batcher.limit for batcher in self._batchers), LEAST_IN_HAND)
+        wanted += self._images.stalled  # Or a host that hangs would fill the hand, and hold up everyone.
         return max(min(wanted, self._settings.max_in_hand) - len(self._in_hand), 0)
 
     def _drop_lost_work(self) -> None:

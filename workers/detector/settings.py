@@ -14,3 +14,5 @@ class BatchSettings(Section):
     """The most events that a detector has read and not yet committed."""
     max_in_hand_mb: int = Field(64, ge=1)
     """It also stops reading when those events are this large in all."""
+    max_failures: int = Field(8, ge=0)
+    """The posts in 1,000 that may fail in the model and be dead-lettered. One more stops the service."""

@@ -24,9 +24,17 @@ class ImageFailure(Exception):
         self.status = status
 
 
+class PassingFailure(ImageFailure):
+    """One that another try may not meet."""
+
+
 class ImageLoader(Protocol):
     deadline_s: float
     """The time that one post may spend on all of its images."""
+
+    @property
+    def stalled(self) -> int:
+        """How many loads have been waiting for their bytes for longer than a healthy host takes."""
 
     def load(self, ref: str, patience: Patience) -> AbstractAsyncContextManager[Image]:
         """The image, or ImageFailure, within what is left of the post's `patience`.

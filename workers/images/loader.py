@@ -1,56 +1,51 @@
-"""Loads images from the web and from the image base, within limits of time, size and memory."""
+"""Loads images from the web and from the image base, once for all the posts that want one at a time."""
 
 import asyncio
 import hashlib
-import socket
 import stat
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Self
-from weakref import WeakValueDictionary
+from time import monotonic
+from typing import Self
 
-import aiohttp
 from yarl import URL
 
+from workers.events import ImageStatus
 from workers.images.base import Image, ImageFailure
-from workers.images.patience import HostQueue, Patience
-from workers.images.policy import file_under, is_public, url_under
+from workers.images.memory import BYTES_PER_HOST, SMALL_IMAGE_BYTES, Allowance, Fetch
+from workers.images.patience import Patience
+from workers.images.policy import file_under, url_under
 from workers.images.settings import WEB, ImageSettings
+from workers.images.web import Web
 
-MAX_REDIRECTS = 5
-REDIRECTS = (301, 302, 303, 307, 308)
-SMALL_IMAGE_BYTES = 512 << 10
-LARGE_IMAGES = 24
-"""Every post in hand may hold a small image. Only this many may hold more, which bounds the memory."""
-
-
-class Fetch(NamedTuple):
-    patience: Patience
-    held: AsyncExitStack
-    """What is released when the image's bytes are."""
+MAX_REFERENCE = 8192
+STALLED_AFTER_S = 0.25
+LOOKUP_THREADS = 256
 
 
-class PrivateAddress(OSError):
-    """An OSError, so that aiohttp goes on to a host's other addresses."""
+@dataclass
+class Flight:
+    """One image on its way, or in use."""
 
+    fetch: Fetch
+    task: asyncio.Task[Image | ImageStatus]
+    users: int = 0
+    started: float = field(default_factory=monotonic)
 
-def _public_socket(address_info: aiohttp.AddrInfoType) -> socket.socket:
-    # Checking the very address to be connected covers literals, names and DNS rebinding at once.
-    family, kind, protocol, _, address = address_info
-    if not is_public(address[0]):
-        raise PrivateAddress
-    return socket.socket(family, kind, protocol)
-
-
-def _session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=connector,
-        headers={"User-Agent": "hoaxwatch", "Accept": "image/*", "Accept-Encoding": "identity"},
-        cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=aiohttp.ClientTimeout(),
-        auto_decompress=False,  # Images are compressed already, and a compression bomb stays small.
-    )
+    async def arrival(self, patience: Patience) -> Image:
+        """Each post waits as long as its own patience lasts, which runs only while the download's does."""
+        while not self.task.done():
+            if patience.left_s <= 0:
+                raise ImageFailure("timeout")
+            before = self.fetch.patience.left_s
+            await asyncio.wait([self.task], timeout=max(patience.left_s, 0.01))
+            patience.spend(before - self.fetch.patience.left_s)
+        if isinstance(result := self.task.result(), Image):
+            return result
+        raise ImageFailure(result)
 
 
 class Loader:
@@ -59,91 +54,76 @@ class Loader:
     def __init__(self, settings: ImageSettings) -> None:
         self.deadline_s = settings.deadline_s
         self._settings = settings
-        self._allowed = {host.lower() for host in settings.allow_hosts}
         base = settings.base
         self._base = None if base is None else URL(base) if base.startswith(WEB) else Path(base)
-        self._hosts = WeakValueDictionary[tuple[str | None, int | None], HostQueue]()
-        self._large = asyncio.Semaphore(LARGE_IMAGES)
+        self._memory, self._folder_memory = Allowance(2 * BYTES_PER_HOST), Allowance(BYTES_PER_HOST)
+        self._flights: dict[str, Flight] = {}
 
     async def __aenter__(self) -> Self:
-        self._public = _session(aiohttp.TCPConnector(limit=0, socket_factory=_public_socket))
-        self._trusted = _session(aiohttp.TCPConnector(limit=0))
+        # Names are looked up on these threads. A few names that hang would take all of the usual handful.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(LOOKUP_THREADS, "images"))
+        self._web = Web(self._settings)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await asyncio.gather(self._public.close(), self._trusted.close())
+        await self._web.close()
+
+    @property
+    def stalled(self) -> int:
+        due = monotonic() - STALLED_AFTER_S
+        return sum(
+            each.users for each in self._flights.values() if each.started < due and not each.task.done()
+        )
 
     @asynccontextmanager
     async def load(self, ref: str, patience: Patience) -> AsyncIterator[Image]:
-        async with AsyncExitStack() as held:
-            try:
-                data = await self._bytes_of(ref.strip(), Fetch(patience, held))
-            except TimeoutError as error:
-                raise ImageFailure("timeout") from error
-            except aiohttp.ClientConnectorError as error:
-                refused = isinstance(error.os_error, PrivateAddress)
-                raise ImageFailure("private_address" if refused else "unreachable") from error
-            except aiohttp.ClientPayloadError as error:
-                raise ImageFailure("corrupt") from error
-            except ValueError as error:
-                raise ImageFailure("bad_reference") from error
-            except aiohttp.ClientError as error:
-                raise ImageFailure("unreachable") from error
-            except OSError as error:
-                raise ImageFailure("not_found") from error
-            yield Image(data, hashlib.sha256(data).hexdigest())
+        if (flight := self._flights.get(ref)) is None:
+            fetch = Fetch(Patience(self.deadline_s), self._memory)
+            flight = self._flights[ref] = Flight(fetch, asyncio.create_task(self._fetch(ref.strip(), fetch)))
+        flight.users += 1
+        try:
+            yield await flight.arrival(patience)
+        finally:
+            flight.users -= 1
+            if not flight.users:
+                self._flights.pop(ref).task.cancel()
+                await flight.fetch.held.aclose()
+
+    async def _fetch(self, ref: str, fetch: Fetch) -> Image | ImageStatus:
+        # A status, not an exception, whose traceback would keep a part-read image alive.
+        try:
+            data = await self._bytes_of(ref, fetch)
+        except ImageFailure as failure:
+            return failure.status
+        except TimeoutError:
+            return "timeout"
+        except ValueError:
+            return "bad_reference"
+        except OSError:
+            return "not_found"
+        small = len(data) <= SMALL_IMAGE_BYTES
+        digest = hashlib.sha256(data) if small else await asyncio.to_thread(hashlib.sha256, data)
+        return Image(data, digest.hexdigest())
 
     async def _bytes_of(self, ref: str, fetch: Fetch) -> bytes:
+        if not 0 < len(ref) <= MAX_REFERENCE:
+            raise ImageFailure("bad_reference")
         if ref.lower().startswith(WEB):
-            return await self._download(URL(ref), fetch, in_base=False)
-        if not ref or "://" in ref or ref.startswith("data:"):
+            return await self._web.download(URL(ref), fetch, in_base=False)
+        if "://" in ref or ref.startswith("data:"):
             raise ImageFailure("bad_reference")
         if self._base is None:
             raise ImageFailure("no_base")
         if isinstance(self._base, URL):
-            return await self._download(url_under(self._base, ref), fetch, in_base=True)
-        return await self._read(self._base, ref, fetch)
+            return await self._web.download(url_under(self._base, ref), fetch, in_base=True)
+        return await self._read(file_under(self._base, ref), fetch)
 
-    async def _read(self, base: Path, ref: str, fetch: Fetch) -> bytes:
-        path = file_under(base, ref)
-        info = path.stat()
+    async def _read(self, path: Path, fetch: Fetch) -> bytes:
+        info = path.stat()  # noqa: ASYNC240
         if not stat.S_ISREG(info.st_mode):
             raise ImageFailure("not_found")
-        await self._grow(0, info.st_size, fetch)
+        if info.st_size > self._settings.max_bytes:
+            raise ImageFailure("too_large")
+        if info.st_size > SMALL_IMAGE_BYTES:
+            await fetch.reserve(info.st_size, self._folder_memory)
         return await asyncio.to_thread(path.read_bytes)
-
-    async def _download(self, url: URL, fetch: Fetch, *, in_base: bool) -> bytes:
-        host = self._hosts.setdefault((url.host, url.port), HostQueue(self._settings.connections_per_host))
-        async with host.turn(fetch.patience, self._settings.timeout_s):
-            for _ in range(MAX_REDIRECTS + 1):
-                # Redirects are followed here, so that trust in one host does not carry over to the next.
-                trusted = in_base or not self._allowed.isdisjoint((url.host, f"{url.host}:{url.port}"))
-                async with (self._trusted if trusted else self._public).get(
-                    url, allow_redirects=False
-                ) as reply:
-                    if reply.status not in REDIRECTS or "Location" not in reply.headers:
-                        return await self._body(reply, fetch)
-                    url, in_base = url.join(URL(reply.headers["Location"])), False
-                if url.scheme not in ("http", "https"):
-                    raise ImageFailure("bad_reference")
-        raise ImageFailure("too_many_redirects")
-
-    async def _body(self, reply: aiohttp.ClientResponse, fetch: Fetch) -> bytes:
-        if reply.status != 200:
-            raise ImageFailure("not_found" if reply.status in (404, 410) else "http_error")
-        if (reply.content_length or 0) > self._settings.max_bytes:
-            raise ImageFailure("too_large")
-        chunks, size = [], 0
-        async for chunk in reply.content.iter_any():
-            await self._grow(size, size + len(chunk), fetch)
-            chunks.append(chunk)
-            size += len(chunk)
-        return b"".join(chunks)
-
-    async def _grow(self, before: int, after: int, fetch: Fetch) -> None:
-        """Get leave for an image to grow from one size to the next."""
-        if after > self._settings.max_bytes:
-            raise ImageFailure("too_large")
-        if before <= SMALL_IMAGE_BYTES < after:
-            with fetch.patience.paused():
-                await fetch.held.enter_async_context(self._large)

@@ -2,18 +2,22 @@
 
 import time
 from datetime import datetime
+from typing import Any
 
 import structlog
 from kafka import IsolationLevel, OffsetAndMetadata, OffsetSpec, TopicPartition
+from kafka.admin import ConfigResource, MemberToRemove
 from kafka.errors import NoError, RetriableError, TopicAlreadyExistsError, for_code
 
 from model.errors import HoaxwatchError
 from workers.streams import clients
 from workers.streams.ledger import Ledger
-from workers.streams.membership import SESSION_TIMEOUT_S
+from workers.streams.membership import SESSION_TIMEOUT_S, client_id
 from workers.streams.settings import POSTS, KafkaSettings, TopicSettings
 
 log = structlog.get_logger()
+
+KAFKAS_RECORD_LIMIT = 1 << 20
 
 
 class Admin:
@@ -26,9 +30,9 @@ class Admin:
     def close(self) -> None:
         self._client.close()
 
-    def create_missing(self, *names: str) -> None:
+    def create_missing(self, *names: str, only_ask: bool = False) -> None:
         topics = self._topics
-        with clients.explained("create the topics"):
+        with clients.explained(f"create {', '.join(names)}"):
             missing = sorted(set(names) - set(self._client.list_topics()))
             if topics.posts in missing and topics.posts != POSTS:
                 # Made empty, a misspelt input would look like a healthy service on a quiet day.
@@ -50,23 +54,41 @@ class Admin:
             wanted = {
                 name: layout | {"configs": configs | ({} if name == POSTS else roomy)} for name in missing
             }
-            for result in self._client.create_topics(wanted, raise_errors=False)["topics"]:
+            for result in self._client.create_topics(wanted, validate_only=only_ask, raise_errors=False)[
+                "topics"
+            ]:
                 if (error := for_code(result["error_code"])) not in (
                     NoError,
                     RetriableError,
                     TopicAlreadyExistsError,
                 ):
                     raise error(result["error_message"])
+            if only_ask:
+                return
             self._client.wait_for_topics(missing)
         log.info("created topics", topics=missing, **layout, retention_days=topics.retention_days)
 
+    def describe(self, topic: str) -> dict[str, Any]:
+        return dict(self._client.describe_topics([topic])[0])
+
     def partitions(self, topic: str) -> list[TopicPartition]:
-        (found,) = self._client.describe_topics([topic])
+        found = self.describe(topic)
+        if (error := for_code(found["error_code"])) is not NoError:
+            raise error(topic)
         return [TopicPartition(topic, each["partition_index"]) for each in found["partitions"]]
 
     def topic_id(self, topic: str) -> str:
         """Differs between two topics that had the same name."""
-        return str(self._client.describe_topics([topic])[0].get("topic_id") or topic)
+        return str(self.describe(topic).get("topic_id") or topic)
+
+    def configuration(self, topic: str) -> dict[str, str]:
+        """Empty without the permission to describe it."""
+        found = self._client.describe_configs([ConfigResource("TOPIC", topic)], config_filter="all")
+        return {name: each["value"] for name, each in found.get("topic", {}).get(topic, {}).items()}
+
+    def record_limit(self, topic: str) -> int:
+        limit = self.configuration(topic).get("max.message.bytes", KAFKAS_RECORD_LIMIT)
+        return min(int(limit), clients.MAX_RECORD_BYTES)
 
     def claim_group(self) -> None:
         """Make sure that the group is ours alone, and fix where it starts if it is new."""
@@ -75,9 +97,10 @@ class Admin:
             deadline = time.monotonic() + SESSION_TIMEOUT_S + 5
             while True:
                 try:
-                    if not self._client.describe_groups([group])[group]["members"]:
-                        if self._kafka.start != "earliest" and not self._committed():
-                            self._pin_start(self._kafka.start)
+                    if not self.describe_group()["members"]:
+                        for topic in (self._topics.posts, self._topics.rescores):
+                            if not self._committed(topic):
+                                self._pin_start(topic, self._kafka.start)
                         return
                 except RetriableError:  # A new cluster makes its group coordinator when first asked for it.
                     if time.monotonic() > deadline:
@@ -90,10 +113,19 @@ class Admin:
                     )
                 time.sleep(0.1)
 
-    def _pin_start(self, start: str | datetime) -> None:
-        # Committed now, since each later owner of a partition would find another "latest", and skip posts.
-        partitions = self.partitions(self._topics.posts)
-        offsets = self.offsets(partitions, OffsetSpec.LATEST)
+    def describe_group(self) -> dict[str, Any]:
+        return dict(self._client.describe_groups([self._kafka.group])[self._kafka.group])
+
+    def evict(self, slot: int) -> None:
+        """Take a dead detector out of the group, which would otherwise wait for its session to run out."""
+        members = self.describe_group()["members"]
+        dead = [MemberToRemove(each["member_id"]) for each in members if each["client_id"] == client_id(slot)]
+        self._client.remove_group_members(self._kafka.group, dead)
+
+    def _pin_start(self, topic: str, start: str | datetime) -> None:
+        # Committed now, since each later owner of a partition would find another start, and skip posts.
+        partitions = self.partitions(topic)
+        offsets = self.offsets(partitions, OffsetSpec.EARLIEST if start == "earliest" else OffsetSpec.LATEST)
         if isinstance(start, datetime):
             since = self.offsets(partitions, max(int(start.timestamp() * 1000), 0))
             offsets |= {partition: offset for partition, offset in since.items() if offset >= 0}
@@ -104,7 +136,7 @@ class Admin:
 
     def lag(self) -> int:
         """The offsets of the posts topic that have no committed outcome."""
-        partitions, committed = self.partitions(self._topics.posts), self._committed()
+        partitions, committed = self.partitions(self._topics.posts), self._committed(self._topics.posts)
         firsts = self.offsets(partitions, OffsetSpec.EARLIEST)
         lag = 0
         for partition, end in self.offsets(partitions, OffsetSpec.LATEST).items():
@@ -120,13 +152,9 @@ class Admin:
         )
         return {partition: each.offset for partition, each in found.items()}
 
-    def _committed(self) -> dict[TopicPartition, OffsetAndMetadata]:
+    def _committed(self, topic: str) -> dict[TopicPartition, OffsetAndMetadata]:
         commits = self._client.list_group_offsets(self._kafka.group)[self._kafka.group]
-        return {
-            partition: commit
-            for partition, commit in commits.items()
-            if partition.topic == self._topics.posts
-        }
+        return {partition: commit for partition, commit in commits.items() if partition.topic == topic}
 
 
 def fence(kafka: KafkaSettings, slot: int) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol, Self
 
 from workers.events import Outcome, Source
 
@@ -19,17 +19,30 @@ class Event:
     is_rescore: bool = False
     claim: object = None
     """The stream's token for the assignment under which it read this."""
+    watched: bool = False
+    """Whether an earlier detector may have died with it in hand."""
+    attempts: int = 0
+    """What earlier detectors noted for it, and did not live to take back."""
+    retries: int = 0
+    """How often it has been sent again as a dead letter."""
+
+    @classmethod
+    def of(cls, record: Any, **more: Any) -> Self:
+        """From a record of kafka-python's."""
+        source = Source(topic=record.topic, partition=record.partition, offset=record.offset)
+        return cls(source, record.value, record.timestamp, record.key, record.headers, **more)
 
     @property
     def size(self) -> int:
-        return len(self.value or b"") + len(self.key or b"")
+        headers = sum(len(name.encode()) + len(data or b"") + 10 for name, data in self.headers)
+        return len(self.value or b"") + len(self.key or b"") + headers
 
 
 Finished = tuple[Event, Sequence[Outcome]]
 
 
 class Stream(Protocol):
-    """One `poll` and one `commit` may be under way at once. Neither blocks the event loop."""
+    """One `poll` and one `commit` may be under way at once. No method blocks the event loop."""
 
     @property
     def ended(self) -> bool:
@@ -44,6 +57,9 @@ class Stream(Protocol):
 
     def owns(self, event: Event) -> bool:
         """False once the event is someone else's or will be read again, so that work on it is wasted."""
+
+    async def note_attempts(self, event: Event, attempts: int) -> None:
+        """Return once whoever reads the event after our death would be given this number."""
 
     async def commit(self, finished: Sequence[Finished]) -> None:
         """Publish the outcomes and record their events as done, together and in any order.

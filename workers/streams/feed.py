@@ -1,9 +1,9 @@
-"""Puts posts into the posts topic."""
+"""Puts posts into the posts topic, and requests into the rescores topic."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from model.errors import HoaxwatchError
 from workers.streams import clients
@@ -12,8 +12,13 @@ from workers.streams.settings import KafkaSettings, TopicSettings
 
 MAX_UNACKNOWLEDGED_BYTES = 32 << 20
 
-
 T = TypeVar("T")
+
+
+class Record(NamedTuple):
+    value: bytes | None
+    key: bytes | None
+    headers: Sequence[tuple[str, bytes | None]] = ()
 
 
 def paced(items: Iterable[T], rate: float | None) -> Iterator[T]:
@@ -27,17 +32,21 @@ def paced(items: Iterable[T], rate: float | None) -> Iterator[T]:
 
 def feed(posts: Iterable[tuple[str, bytes]], kafka: KafkaSettings, topics: TopicSettings) -> int:
     """Send each (id, JSON). Returns their number once Kafka has them all."""
+    return send((Record(line, post_id.encode()) for post_id, line in posts), kafka, topics, topics.posts)
+
+
+def send(records: Iterable[Record], kafka: KafkaSettings, topics: TopicSettings, topic: str) -> int:
     with closing(Admin(kafka, topics)) as admin:
-        admin.create_missing(topics.posts)
+        admin.create_missing(topic)
     failures: list[Exception] = []
     sent = unacknowledged = 0
-    with clients.explained(f"write to {topics.posts}"):
+    with clients.explained(f"write to {topic}"):
         producer = clients.producer(kafka, linger_ms=5, delivery_timeout_ms=40_000)
         try:
-            for post_id, line in posts:
-                producer.send(topics.posts, line, post_id.encode()).add_errback(failures.append)
+            for value, key, headers in records:
+                producer.send(topic, value, key, list(headers)).add_errback(failures.append)
                 sent += 1
-                unacknowledged += len(line)
+                unacknowledged += len(value or b"")
                 if unacknowledged > MAX_UNACKNOWLEDGED_BYTES:  # The producer's own buffer has no bound.
                     producer.flush()
                     unacknowledged = 0

@@ -33,7 +33,8 @@ class FileStream:
         try:
             for number, line in self._file.lines():
                 source = Source(topic=self._file.name, partition=0, offset=number)
-                self._read.put(Event(source, line, time.time_ns() // 1_000_000))
+                # All with one key, since lines are in order as a key's records are.
+                self._read.put(Event(source, line, time.time_ns() // 1_000_000, key=b""))
             self._read.put(None)
         except Exception as error:
             self._read.put(error)
@@ -54,6 +55,9 @@ class FileStream:
 
     def owns(self, event: Event) -> bool:
         return True
+
+    async def note_attempts(self, event: Event, attempts: int) -> None:
+        """Nobody resumes a file."""
 
     async def commit(self, finished: Sequence[Finished]) -> None:
         self._finished.update(finished)

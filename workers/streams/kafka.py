@@ -1,10 +1,11 @@
 """The Kafka stream: reads as a member of the group, and commits in transactions."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
-from typing import Self
+from typing import Self, TypeVar
 
 import structlog
 from kafka.errors import (
@@ -16,13 +17,17 @@ from kafka.errors import (
 )
 
 from model.errors import HoaxwatchError
+from workers.streams.admin import Admin
 from workers.streams.base import Event, Finished
+from workers.streams.clients import Unreachable
 from workers.streams.membership import Membership, Settlement
 from workers.streams.settings import KafkaSettings, TopicSettings
 from workers.streams.transactions import TIMEOUT_S, Transactions
 from workers.threads import abandonable
 
 log = structlog.get_logger()
+
+T = TypeVar("T")
 
 HOPELESS = (
     AuthorizationError,
@@ -39,15 +44,21 @@ class KafkaStream:
     ended = False
 
     def __init__(self, kafka: KafkaSettings, topics: TopicSettings, slot: int) -> None:
-        self._join = partial(Membership, kafka, topics)
-        self._open_transactions = partial(Transactions, kafka, topics, slot)
+        self._kafka, self._topics, self._slot = kafka, topics, slot
         self._consumer_thread = ThreadPoolExecutor(1, "consumer")
         self._committing = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
+        self._limits = await _persistently(self._record_limits)
         await self._new_producer()
-        self._membership = await abandonable(self._join)
+        self._membership = await _persistently(partial(Membership, self._kafka, self._topics, self._slot))
         return self
+
+    def _record_limits(self) -> dict[str, int]:
+        with closing(Admin(self._kafka, self._topics)) as admin:
+            return {
+                each: admin.record_limit(each) for each in (self._topics.verdicts, self._topics.dead_letters)
+            }
 
     async def __aexit__(self, *_: object) -> None:
         self._transactions.close()
@@ -57,6 +68,10 @@ class KafkaStream:
     @property
     def losses(self) -> int:
         return self._membership.losses
+
+    @property
+    def expired(self) -> int:
+        return self._membership.expired
 
     def partitions(self, topic: str) -> list[int]:
         return [owned.partition for owned in self._membership.partitions if owned.topic == topic]
@@ -69,6 +84,10 @@ class KafkaStream:
         if self._membership.has_advanced and not self._committing.locked():
             await self._try_commit([])
         return events
+
+    async def note_attempts(self, event: Event, attempts: int) -> None:
+        self._membership.note_attempts(event, attempts)
+        await asyncio.shield(self.commit([]))  # The caller may be cancelled; a transaction may not.
 
     async def commit(self, finished: Sequence[Finished]) -> None:
         while not await self._try_commit(finished):  # noqa: ASYNC110
@@ -95,14 +114,19 @@ class KafkaStream:
             self._membership.rewind()
 
     async def _new_producer(self) -> None:
-        while True:
-            try:
-                self._transactions = await abandonable(self._open_transactions)
-                return
-            except KafkaError as error:
-                _raise_if_hopeless(error)
-                log.warning("cannot start a transaction; trying again", error=repr(error))
-                await asyncio.sleep(1)
+        self._transactions = await _persistently(
+            partial(Transactions, self._kafka, self._topics, self._slot, self._limits)
+        )
+
+
+async def _persistently(connect: Callable[[], T]) -> T:
+    while True:
+        try:
+            return await abandonable(connect)
+        except (KafkaError, Unreachable) as error:
+            _raise_if_hopeless(error)
+            log.warning("Kafka is not ready; trying again", error=str(error))
+            await asyncio.sleep(1)
 
 
 def _raise_if_hopeless(error: Exception) -> None:

@@ -1,6 +1,7 @@
 """The offset ledger, which lets one partition's events be committed in any order, each exactly once."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from itertools import accumulate, pairwise
 from typing import Self
 
@@ -11,6 +12,9 @@ PREFIX = f"{FAMILY}1:"
 MAX_METADATA_BYTES = 4096
 """Kafka's default `offset.metadata.max.bytes`. A commit beyond it is fatal to the producer."""
 LONGEST_STEP = len(f"{2**63},")
+ATTEMPTS = ",abcdefghi"
+"""What follows a step, by the attempts of the offset that it leaves. Counting never lengthens a ledger."""
+STEP = re.compile(rf"(\d+)([{ATTEMPTS}]?)")
 
 
 class Ledger:
@@ -18,12 +22,18 @@ class Ledger:
 
     A checkpoint is a Kafka commit. Its offset is the lowest unfinished one, so any consumer that resumes
     there misses nothing. Its metadata holds the steps from there through the other unfinished offsets to
-    `high`: unfinished 5 and 7 below 10 are offset 5 and `hoaxwatch/1:2,3`.
+    `high`: unfinished 5 and 7 below 10 are offset 5 and `hoaxwatch/1:2,3`. With two attempts noted for 5,
+    it is `hoaxwatch/1:2b3`.
     """
 
-    def __init__(self, high: int = 0, unfinished: Iterable[int] = ()) -> None:
+    def __init__(
+        self, high: int = 0, unfinished: Iterable[int] = (), attempts: Mapping[int, int] = {}
+    ) -> None:
         self.high = high
         self.unfinished = set(unfinished)
+        self.inherited = attempts
+        self.attempts = dict(attempts)
+        """By unfinished offset. `inherited` stays as it was restored."""
         self._awaited = sorted(self.unfinished, reverse=True)  # Unfinished, and not yet read again.
         self._measure()
 
@@ -34,13 +44,15 @@ class Ledger:
             return cls(offset)
         if not metadata.startswith(PREFIX):
             raise HoaxwatchError("the group's offsets were committed by a newer hoaxwatch: upgrade this one")
-        steps = [int(step) for step in metadata.removeprefix(PREFIX).split(",") if step]
-        *unfinished, high = accumulate(steps, initial=offset)
-        return cls(high, unfinished)
+        steps = STEP.findall(metadata.removeprefix(PREFIX))
+        *unfinished, high = accumulate((int(step) for step, _ in steps), initial=offset)
+        counts = (ATTEMPTS.index(mark) for _, mark in steps)
+        return cls(high, unfinished, {each: n for each, n in zip(unfinished, counts, strict=True) if n})
 
     def checkpoint(self) -> tuple[int, str]:
         marks = [*sorted(self.unfinished), self.high]
-        return marks[0], PREFIX + ",".join(str(later - earlier) for earlier, later in pairwise(marks))
+        steps = (f"{later - each}{ATTEMPTS[self.attempts.get(each, 0)]}" for each, later in pairwise(marks))
+        return marks[0], PREFIX + "".join(steps).removesuffix(",")
 
     @property
     def full(self) -> bool:
@@ -70,12 +82,18 @@ class Ledger:
         return before != (self.high, len(self.unfinished))
 
     def finish(self, offsets: Iterable[int]) -> None:
-        self.unfinished.difference_update(offsets)
+        for offset in offsets:
+            self.unfinished.discard(offset)
+            self.attempts.pop(offset, None)
         self._measure()
 
     def backlog(self, end: int) -> int:
         """How many offsets below `end` are not done."""
         return max(end - self.high, 0) + len(self.unfinished)
+
+    def unread_below(self, position: int) -> int:
+        """How many offsets below `position` are neither done nor in hand."""
+        return max(position - self.high, 0) + sum(offset < position for offset in self._awaited)
 
     def _forget_awaited_below(self, offset: int) -> None:
         # Compaction or retention took these records. Waiting for them would pin the commit for ever.
@@ -83,4 +101,4 @@ class Ledger:
             self.unfinished.remove(self._awaited.pop())
 
     def _measure(self) -> None:
-        self._size = len(self.checkpoint()[1])
+        self._size = len(self.checkpoint()[1]) + 1  # The last step may yet get its count.

@@ -1,7 +1,7 @@
 """A detector's place in the consumer group: the partitions that it owns, and their ledgers."""
 
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,6 @@ from kafka import ConsumerGroupMetadata, ConsumerRebalanceListener, OffsetAndMet
 from kafka.errors import NoOffsetForPartitionError, OffsetOutOfRangeError, RetriableError
 from kafka.structs import MemberState
 
-from workers.events import Source
 from workers.streams import clients
 from workers.streams.assignor import EachTopicAssignor
 from workers.streams.base import Event, Finished
@@ -22,6 +21,8 @@ log = structlog.get_logger()
 SESSION_TIMEOUT_S = 10
 POLL_MS = 100
 JOINING_POLL_MS = 1000
+WATCHED_OFFSETS = 1024
+"""About as far past its last commit as a partition's last owner can have read."""
 
 
 @dataclass(frozen=True)
@@ -40,16 +41,21 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
     assignment of the same partition is never taken for our own.
     """
 
-    def __init__(self, kafka: KafkaSettings, topics: TopicSettings) -> None:
+    def __init__(self, kafka: KafkaSettings, topics: TopicSettings, slot: int) -> None:
         self.losses = 0
+        self.expired = 0
+        """Offsets that retention took before they were read."""
         self._rescores = topics.rescores
         self._lock = threading.Lock()
         self._ledgers: dict[TopicPartition, Ledger] = {}
         self._advanced: set[TopicPartition] = set()
+        self._watched_below: dict[TopicPartition, int] = {}
+        self._survived: dict[TopicPartition, Mapping[int, int]] = {}
         self._group = ConsumerGroupMetadata()  # The generation in which we own `_ledgers`.
         self._consumer = clients.consumer(
             kafka,
             group_id=kafka.group,
+            client_id=client_id(slot),
             partition_assignment_strategy=(EachTopicAssignor,),
             session_timeout_ms=SESSION_TIMEOUT_S * 1000,
             heartbeat_interval_ms=500,  # Also how soon we hear of a rebalance.
@@ -79,12 +85,22 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
     def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
         with self._lock:
             for partition in revoked:
+                self._watched_below.pop(partition, None)
                 self._ledgers.pop(partition, None)
             self.losses += 1
 
     def rewind(self) -> None:
         """Disown everything in hand. The next `read` starts again from what is committed."""
+        with self._lock:
+            self._survived |= {partition: ledger.inherited for partition, ledger in self._ledgers.items()}
         self.on_partitions_revoked(self.partitions)
+
+    def note_attempts(self, event: Event, attempts: int) -> None:
+        """The next transaction carries it."""
+        with self._lock:
+            if self.owns(event):
+                self._ledgers[_partition_of(event)].attempts[event.source.offset] = attempts
+                self._advanced.add(_partition_of(event))
 
     def read(self, limit: int) -> list[Event]:
         self._pause_what_does_not_fit(limit)
@@ -127,19 +143,23 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
     def _admit(self, partition: TopicPartition, records: list[Any]) -> list[Event]:
         if (ledger := self._ledgers.get(partition)) is None:
             return []  # Newly ours, or rewound: `_load` will seek back to these records.
+        if partition not in self._watched_below:
+            reach = max(ledger.high, records[0].offset) + WATCHED_OFFSETS
+            self._watched_below[partition] = min(reach, self._consumer.highwater(partition) or reach)
         events: list[Event] = []
         for record in records:
             if ledger.full:
                 self._consumer.seek(partition, record.offset)
                 return events
             if ledger.admit(record.offset):
-                source = Source(topic=record.topic, partition=record.partition, offset=record.offset)
-                is_rescore = record.topic == self._rescores
-                events.append(
-                    Event(
-                        source, record.value, record.timestamp, record.key, record.headers, is_rescore, ledger
-                    )
+                event = Event.of(
+                    record,
+                    is_rescore=record.topic == self._rescores,
+                    claim=ledger,
+                    watched=record.offset < self._watched_below[partition],
+                    attempts=ledger.inherited.get(record.offset, 0),
                 )
+                events.append(event)
         return events
 
     def _pass_gaps(self) -> None:
@@ -160,13 +180,13 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
                 commit = self._consumer.committed(partition, metadata=True, timeout_ms=1000)
         except RetriableError:
             return
-        if commit is None:
-            ledger = Ledger()
-            self._consumer.seek_to_beginning(partition)
-        else:
-            ledger = Ledger.restore(commit.offset, commit.metadata)
-            self._consumer.seek(partition, commit.offset)
+        # With no commit, from 0 and not from what is left, so that a loss to retention shows.
+        ledger = Ledger.restore(commit.offset, commit.metadata) if commit else Ledger()
+        self._consumer.seek(partition, commit.offset if commit else 0)
         with self._lock:
+            # After a rewind: we are alive, so the attempts that we noted ourselves were no crashes.
+            if (before := self._survived.pop(partition, None)) is not None:
+                ledger = Ledger(ledger.high, ledger.unfinished, before)
             self._ledgers[partition] = ledger
 
     def _recover(self, partition: TopicPartition, offset: int) -> None:
@@ -175,13 +195,21 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
         except RetriableError:
             return  # The next poll fails in the same way.
         if offset < first:
-            log.error("posts expired before they were read", **partition._asdict(), offsets=first - offset)
+            self._report_expired(partition, first)
         else:
             log.error("the partition ends before our position; reading it afresh", **partition._asdict())
             self.on_partitions_revoked([partition])
             with self._lock:
                 self._ledgers[partition] = Ledger()
         self._consumer.seek(partition, first)
+
+    def _report_expired(self, partition: TopicPartition, first: int) -> None:
+        with self._lock:
+            if (ledger := self._ledgers.get(partition)) and (lost := ledger.unread_below(first)):
+                log.error("posts expired before they were read", **partition._asdict(), offsets=lost)
+                self.expired += lost
+                ledger.advance(first)
+                self._advanced.add(partition)
 
     def settle(self, finished: Sequence[Finished]) -> Settlement | None:
         """Mark as done what is still ours. None during a rebalance, when the broker would refuse the commit.
@@ -206,6 +234,11 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
     def close(self) -> None:
         """Leave the group, so that the others take over at once."""
         self._consumer.close(autocommit=False, timeout_ms=3000)
+
+
+def client_id(slot: int) -> str:
+    """By which the supervisor finds a dead detector among the group's members."""
+    return f"hoaxwatch-detector-{slot}"
 
 
 def _partition_of(event: Event) -> TopicPartition:

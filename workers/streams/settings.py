@@ -1,10 +1,10 @@
 """The `kafka` and `topics` sections of the settings."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, ValidatorFunctionWrapHandler, field_validator, model_validator
+from pydantic import Field, SecretStr, ValidatorFunctionWrapHandler, field_validator, model_validator
 
-from model.schema import Section
+from model.schema import File, Section
 from workers.events import Time
 
 POSTS = "hoaxwatch.posts"
@@ -21,12 +21,46 @@ class KafkaSettings(Section):
     """Where a new group starts: `earliest`, `latest` or an ISO 8601 time. A known group resumes."""
     connect_timeout_s: float = Field(10, gt=0)
     """How long to try the brokers at the start."""
+    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    """`PLAINTEXT`, `SSL`, `SASL_PLAINTEXT` or `SASL_SSL`, as the brokers' listener has it."""
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    """`PLAIN`, `SCRAM-SHA-256` or `SCRAM-SHA-512`."""
+    username: str | None = None
+    """For SASL."""
+    password: SecretStr | None = None
+    """For SASL."""
+    ca_file: File | None = None
+    """The authorities that the brokers' certificates must come from, as PEM. Unset, the system's."""
+    cert_file: File | None = None
+    """Our own certificate for mutual TLS, as PEM."""
+    key_file: File | None = None
+    """Its private key, unless that is in `cert_file`."""
+    key_password: SecretStr | None = None
+    """If that key is encrypted."""
+
+    @field_validator("security_protocol", "sasl_mechanism", mode="before")
+    @classmethod
+    def _in_any_case(cls, name: object) -> object:
+        return name.upper() if isinstance(name, str) else name
+
+    @model_validator(mode="after")
+    def _security_is_whole(self) -> Self:
+        # Passing over a certificate in silence would send in plain text what was meant to be encrypted.
+        if (self.ca_file or self.cert_file) and not self.uses_tls:
+            raise ValueError("ca_file and cert_file need the security_protocol SSL or SASL_SSL")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        if {bool(self.username), bool(self.password)} != {self.security_protocol.startswith("SASL")}:
+            raise ValueError(
+                "username, password and the security_protocol SASL_SSL or SASL_PLAINTEXT go together"
+            )
+        return self
 
     @field_validator("bootstrap_servers")
     @classmethod
     def _hosts_and_ports(cls, servers: str) -> str:
         addresses = [server.strip().rpartition(":") for server in servers.split(",")]
-        if not all(host and "/" not in host and port.isdecimal() for host, _, port in addresses):
+        if not all(host and not set(host) & set("/@") and port.isdecimal() for host, _, port in addresses):
             raise ValueError("must be `host:port`, or several of them separated by commas")
         return ",".join(map("".join, addresses))
 
@@ -38,14 +72,9 @@ class KafkaSettings(Section):
         except ValueError:
             raise ValueError("must be `earliest`, `latest` or a time such as 2027-01-02T15:00:00Z") from None
 
-    def client(self) -> dict[str, Any]:
-        """What every kafka-python client is made with."""
-        return {
-            "bootstrap_servers": self.bootstrap_servers.split(","),
-            "bootstrap_timeout_ms": int(self.connect_timeout_s * 1000),
-            "client_id": "hoaxwatch",
-            "reconnect_backoff_max_ms": 2000,
-        }
+    @property
+    def uses_tls(self) -> bool:
+        return self.security_protocol.endswith("SSL")
 
     def transactional_id(self, slot: int) -> str:
         return f"{self.group}.detector-{slot}"
@@ -57,9 +86,9 @@ class TopicSettings(Section):
     verdicts: TopicName = "hoaxwatch.verdicts"
     """Verdicts and withdrawals, keyed by post id."""
     dead_letters: TopicName = "hoaxwatch.dead-letters"
-    """Events that are not posts."""
+    """Events that are not posts, or that cannot be scored."""
     rescores: TopicName = "hoaxwatch.rescores"
-    """Verdicts to be scored again."""
+    """Verdicts and dead letters to be scored again."""
     partitions: int = Field(12, ge=1)
     """Partitions of a topic that hoaxwatch creates. No more detectors than this can share the posts."""
     replication: int | None = Field(None, ge=1)

@@ -7,14 +7,15 @@ from typing import Any
 
 import structlog
 from kafka import KafkaConsumer, TopicPartition
-from kafka.errors import RetriableError
+from kafka.errors import OffsetOutOfRangeError, RetriableError
 from redis import RedisError
 
 from workers.events import BadEvent, Verdict, parse_verdict
 from workers.streams import clients
 from workers.streams.admin import Admin
 from workers.streams.settings import KafkaSettings, TopicSettings
-from workers.view.store import Position, RedisSettings, Store
+from workers.view.settings import RedisSettings
+from workers.view.store import Position, Store
 
 log = structlog.get_logger()
 
@@ -27,6 +28,7 @@ class Indexer:
     def __init__(self, kafka: KafkaSettings, topics: TopicSettings, redis: RedisSettings) -> None:
         self.lag: int | None = None
         """Offsets of the verdicts topic that Redis has not seen. None while that is not known."""
+        self.indexed = 0
         self._kafka, self._topics = kafka, topics
         self._store, self._address = Store(redis), redis.address
         self._stopping = threading.Event()
@@ -37,23 +39,37 @@ class Indexer:
         self._stopping.set()
 
     def run(self) -> None:
+        quiet_until = 0.0
+        while True:
+            try:
+                return self._follow()
+            except (RedisError, RetriableError, clients.Unreachable) as error:
+                self._position = self.lag = None
+                if time.monotonic() >= quiet_until:
+                    log.warning("cannot index; trying again", redis=self._address, error=str(error))
+                    quiet_until = time.monotonic() + 30
+                if self._stopping.wait(0.5):
+                    return None
+
+    def _follow(self) -> None:
+        self._store.position()  # While Redis is away, spare Kafka the connections.
         with closing(Admin(self._kafka, self._topics)) as admin:
             self._topic_id = admin.topic_id(self._topics.verdicts)
-        with closing(clients.consumer(self._kafka, fetch_max_wait_ms=200)) as consumer:
-            quiet_until = 0.0
+        with closing(
+            clients.consumer(self._kafka, fetch_max_wait_ms=200, auto_offset_reset="none")
+        ) as consumer:
             while True:
                 stopping = self._stopping.is_set()
                 try:
                     self._step(consumer)
-                    if stopping and self._caught_up(consumer):
-                        return
-                except (RedisError, RetriableError) as error:
-                    self._position = self.lag = None
-                    if time.monotonic() >= quiet_until:
-                        log.warning("cannot index; trying again", redis=self._address, error=str(error))
-                        quiet_until = time.monotonic() + 30
-                    if self._stopping.wait(0.5):
-                        return
+                except OffsetOutOfRangeError as error:
+                    for partition, offset in error.args[0].items():
+                        log.error(
+                            "verdicts expired before Redis had them", **partition._asdict(), offset=offset
+                        )
+                    self._rewind(consumer, list(error.args[0]))
+                if stopping and self._caught_up(consumer):
+                    return
 
     def _step(self, consumer: KafkaConsumer) -> None:
         topic = self._topics.verdicts
@@ -67,6 +83,7 @@ class Indexer:
                 each for records in fetched.values() for record in records if (each := _parse(record))
             ]
             self._position = position | moved if self._store.apply(verdicts, position, moved) else None
+            self.indexed += len(verdicts)
         self.lag = sum(
             max((consumer.highwater(each) or 0) - (consumer.position(each, timeout_ms=0) or 0), 0)
             for each in partitions
@@ -74,12 +91,15 @@ class Indexer:
 
     def _seek(self, consumer: KafkaConsumer, partitions: set[TopicPartition], position: Position) -> None:
         consumer.assign(partitions)
+        self._rewind(consumer, list(partitions))
         for partition in partitions:
-            if (offset := position.get(self._field(partition))) is None:
-                consumer.seek_to_beginning(partition)
-            else:
+            if (offset := position.get(self._field(partition))) is not None:
                 consumer.seek(partition, offset)
         self._position = position
+
+    def _rewind(self, consumer: KafkaConsumer, partitions: list[TopicPartition]) -> None:
+        for partition, first in consumer.beginning_offsets(partitions, timeout_ms=10_000).items():
+            consumer.seek(partition, first)
 
     def _caught_up(self, consumer: KafkaConsumer) -> bool:
         ends = consumer.end_offsets(list(consumer.assignment()), timeout_ms=2000)

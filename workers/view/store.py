@@ -2,44 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from urllib.parse import urlsplit
 
 import redis
-from pydantic import Field, SecretStr, field_validator
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from model.schema import Section
 from workers.events import Verdict
+from workers.view.settings import RedisSettings
 
 Position = dict[str, int]
 """The next offset to index, for each partition of the verdicts topic."""
-
-
-class RedisSettings(Section):
-    url: SecretStr = SecretStr("redis://127.0.0.1:6379/0")
-    """A Redis or Valkey server."""
-    prefix: str = Field("hoaxwatch", min_length=1)
-    """What every key starts with."""
-    ttl_days: float = Field(7, gt=0, le=36_500)
-    """How long a verdict or a withdrawal is kept, from its `scored_at`."""
-    stream_length: int = Field(100_000, ge=1)
-    """About how many changes the stream keeps."""
-
-    @field_validator("url")
-    @classmethod
-    def _well_formed(cls, url: SecretStr) -> SecretStr:
-        try:
-            redis.connection.parse_url(url.get_secret_value())
-        except ValueError:
-            raise ValueError("must be like redis://host:6379/0") from None
-        return url
-
-    @property
-    def address(self) -> str:
-        """The server, without the password."""
-        parts = urlsplit(self.url.get_secret_value())
-        return parts.netloc.rpartition("@")[2] or parts.path
 
 
 class Store:
@@ -49,6 +21,7 @@ class Store:
         self._settings = settings
         self._redis = redis.Redis.from_url(
             settings.url.get_secret_value(),
+            **settings.connection(),
             decode_responses=True,
             socket_timeout=5,
             socket_connect_timeout=2,
@@ -108,6 +81,36 @@ class Store:
             {"post_id": verdict.post_id, "json": text},
             maxlen=self._settings.stream_length,
         )
+
+    def refusals(self) -> list[str]:
+        """What the server says to each command that we need and may not use. None of them is run."""
+        verdict, withdrawn = self._key("verdict", "0"), self._key("withdrawn", "0")
+        position, status = self._key("position"), self._key("status")
+        needed = [
+            ("MGET", verdict, withdrawn),
+            *(("SET", key, "") for key in (verdict, withdrawn, status)),
+            ("DEL", verdict, withdrawn, status),
+            ("XADD", self._key("verdicts"), "*", "json", ""),
+            ("HGETALL", position),
+            ("HSET", position, "0", "0"),
+            ("GET", status),
+        ]
+        refusals = []
+        # Inside MULTI the server checks each command and only queues it. Hanging up drops the queue.
+        connection = self._redis.connection_pool.get_connection()
+        try:
+            for command in [("WATCH", position), ("MULTI",), *needed]:
+                connection.send_command(*command)
+                try:
+                    connection.read_response()
+                except redis.ResponseError as error:
+                    refusals.append(f"{command[0]}: {error}")
+                    if command == ("MULTI",):
+                        break
+        finally:
+            connection.disconnect()
+            self._redis.connection_pool.release(connection)
+        return refusals
 
     def status(self) -> str | bytes | None:
         return self._redis.get(self._key("status"))

@@ -1,0 +1,71 @@
+"""`check`: a trial of the settings that writes nothing, and is safe beside a running service."""
+
+import socket
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import partial
+
+import typer
+from kafka.errors import AuthorizationError, KafkaError
+from redis import RedisError
+from yarl import URL
+
+from model.bundle import Bundle
+from model.errors import HoaxwatchError
+from topology.settings import Settings
+from workers.streams import access
+from workers.streams.admin import Admin
+from workers.view.store import Store
+
+
+class Checks:
+    def __init__(self) -> None:
+        self.failed = 0
+
+    def run(self, subject: str, trial: Callable[[], object]) -> bool:
+        """`trial` gives its problem as a string, or raises it. Anything else is a pass."""
+        try:
+            problem = trial()
+        except AuthorizationError:
+            problem = "lacks the permission READ"
+        except (HoaxwatchError, KafkaError, RedisError, OSError) as error:
+            problem = str(error)
+        if isinstance(problem, str) and problem:
+            self.failed += 1
+            typer.echo(f"{typer.style('FAIL', fg='red')}  {subject}: {problem}")
+            return False
+        typer.echo(f"{typer.style('ok', fg='green')}    {subject}")
+        return True
+
+
+def check_settings(settings: Settings) -> None:
+    checks = Checks()
+    _check_kafka(checks, settings)
+    checks.run(f"Redis at {settings.redis.address}", lambda: "; ".join(Store(settings.redis).refusals()))
+    checks.run(f"model {settings.model.bundle}", partial(Bundle.open, settings.model.bundle))
+    if settings.images.proxy:
+        proxy = URL(settings.images.proxy.get_secret_value())
+        address = proxy.host, proxy.port or 0
+        checks.run(
+            f"proxy at {proxy.host}:{proxy.port}", lambda: socket.create_connection(address, 5).close()
+        )
+    if checks.failed:
+        raise HoaxwatchError(f"{checks.failed} of the checks failed")
+
+
+def _check_kafka(checks: Checks, settings: Settings) -> None:
+    kafka, topics = settings.kafka, settings.topics
+    with ExitStack() as stack:
+        connected: list[Admin] = []
+        if not checks.run(
+            f"Kafka at {kafka.bootstrap_servers} ({kafka.security_protocol})",
+            lambda: connected.append(Admin(kafka, topics)),
+        ):
+            return
+        admin = stack.enter_context(closing(connected[0]))
+        for topic in topics.names:
+            checks.run(f"topic {topic}", partial(access.topic_problem, admin, topics, topic))
+        checks.run(f"group {kafka.group}", partial(access.group_problem, admin))
+        for slot in range(settings.detectors.max or settings.detectors.min):
+            trial = partial(access.transaction_problem, kafka, slot)
+            checks.run(f"transactional id {kafka.transactional_id(slot)}", trial)
