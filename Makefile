@@ -1,8 +1,9 @@
 PYTHON ?= python3
+SEED ?= 1
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
-.PHONY: demo test install gpu-check
+.PHONY: demo test chaos install gpu-check
 
 demo: .venv/installed
 	$(BIN)/hoaxwatch demo --once
@@ -13,6 +14,9 @@ test: .venv/installed-dev
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 	$(BIN)/pytest
+
+chaos: .venv/installed-dev
+	$(BIN)/python -m tests.chaos --seed $(SEED)
 
 install: .venv/installed
 

@@ -106,8 +106,13 @@ class Bundle:
 
         from model.networks import mfcan
 
-        network = mfcan.build(self.manifest.network)
-        weights = load_file(self.folder / WEIGHTS)
+        self.manifest.network.fetch_encoders()
+        try:
+            network = mfcan.build(self.manifest.network)
+            weights = load_file(self.folder / WEIGHTS)
+        except Exception as error:  # Each library has exceptions of its own for a file that it will not read.
+            cause = str(error).partition("\n")[0]
+            raise HoaxwatchError(f"cannot load the bundle {self.folder} or its encoders: {cause}") from error
         if _shapes(weights) != _shapes(network.trained_state()):
             raise HoaxwatchError(f"the weights in {self.folder} do not fit the network in its manifest")
         network.load_state_dict(weights, strict=False)

@@ -16,8 +16,12 @@ class TextEncoder(nn.Module):
         # Otherwise each load reports the pretraining heads, which we leave out on purpose.
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
+        folder = source.fetch(*WEIGHTS)
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        config.transformers_weights = None  # It could name a pickle.
         self.model = transformers.AutoModel.from_pretrained(
-            source.fetch(*WEIGHTS),
+            folder,
+            config=config,
             dtype=torch.float32,
             use_safetensors=True,
             trust_remote_code=False,

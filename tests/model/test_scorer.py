@@ -1,8 +1,11 @@
+import hashlib
 import json
+import pickle
 import shutil
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -136,3 +139,38 @@ def test_the_shipped_bundle_is_small_and_was_validated_on_other_events():
     record = Bundle.open("mfcan-compact").manifest.training
     assert record.held_out.events
     assert set(record.held_out.events).isdisjoint(record.trained_on.events)
+
+
+class Payload:
+    def __init__(self, witness):
+        self.witness = witness
+
+    def __reduce__(self):
+        return Path.touch, (self.witness,)
+
+
+@pytest.mark.parametrize("where", ["weights", "text_encoder", "image_encoder"])
+def test_a_bundle_cannot_run_code(tiny, tmp_path, where):
+    """By a pickle under any name, or by an encoder whose config points at Python of its own."""
+    witness, bundle = tmp_path / "witness", shutil.copytree(tiny.folder, tmp_path / "bundle")
+    manifest, payload = json.loads((bundle / "manifest.json").read_text()), pickle.dumps(Payload(witness))
+    if where == "weights":
+        (bundle / "weights.safetensors").write_bytes(payload)
+        manifest["weights_sha256"] = hashlib.sha256(payload).hexdigest()
+    else:
+        encoder = shutil.copytree(manifest["network"][where]["name"], tmp_path / "encoder")
+        manifest["network"][where]["name"] = str(encoder)
+        for name in ("model.safetensors", "pytorch_model.bin", "adapter_model.bin"):
+            (encoder / name).write_bytes(payload)
+        (encoder / "own.py").write_text(f"open({str(witness)!r}, 'w')")
+        config = json.loads((encoder / "config.json").read_text()) | {
+            "auto_map": {"AutoModel": "own.Model", "AutoConfig": "own.Config"},
+            "transformers_weights": "adapter_model.bin",
+            "model_args": {"checkpoint_path": str(encoder / "pytorch_model.bin")},
+        }
+        (encoder / "config.json").write_text(json.dumps(config))
+    (bundle / "manifest.json").write_text(json.dumps(manifest))
+
+    with pytest.raises(HoaxwatchError, match="cannot load"):
+        load_scorer(ModelSettings(bundle=str(bundle), runtime="reference"), "cpu", threads=1)
+    assert not witness.exists()

@@ -10,8 +10,9 @@ from kafka.admin import ConfigResource
 from structlog.testing import capture_logs
 
 from model.errors import HoaxwatchError
-from tests.support import answered, create_posts_topic, create_topics, produce, text_posts
+from tests.support import answered, create_posts_topic, create_topics, produce, records, text_posts
 from workers.detector.job import Job
+from workers.events import DeadLetter
 from workers.streams.admin import Admin, fence
 from workers.streams.kafka import KafkaStream
 
@@ -245,3 +246,87 @@ def test_own_topics_are_made_as_stated_but_never_a_named_input(settings):
         assert len(kafka.partitions(settings.topics.dead_letters)) == 4
         found = raw.describe_configs([ConfigResource("TOPIC", settings.topics.verdicts)])
         assert found["topic"][settings.topics.verdicts]["retention.ms"]["value"] == "172800000"
+
+
+def test_attempts_reach_a_successor_but_not_a_detector_that_only_rewound(settings, posts):
+    async def scenario():
+        async with stream(settings) as first:
+            events = await take(first, 20)
+            assert all(event.watched for event in events)
+            first.note_attempts(events[3], 2)
+            await first.commit([])
+            fence(settings.kafka, 0)
+            await finish(first, events[:1])
+            events = await take(first, 20)
+            assert not any(event.attempts for event in events)
+            first.note_attempts(events[4], 3)
+            await first.commit([])
+            produce(settings, text_posts(1), partition=0)
+            assert not (await take(first, 1))[0].watched
+        async with stream(settings) as second:
+            return {event.source.offset: event.attempts for event in await take(second, 20) if event.attempts}
+
+    assert asyncio.run(scenario()) == {4: 3}
+
+
+def test_a_partition_that_expired_before_its_first_commit_is_reported(settings, posts):
+    with raw_admin(settings) as kafka:
+        kafka.delete_records({TopicPartition(settings.topics.posts, 0): 12})
+
+    async def expired():
+        async with stream(settings) as source:
+            await take(source, 8)
+            return source.expired
+
+    assert asyncio.run(expired()) == 12
+    settings = settings.with_changes(kafka={"group": f"{settings.kafka.group}-new"})
+    with admin(settings) as kafka:
+        kafka.claim_group()  # What was gone before a new group began is no loss.
+    assert asyncio.run(expired()) == 0
+
+
+@pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
+def test_a_compressed_topic(settings, codec):
+    with raw_admin(settings) as kafka:
+        layout = {"num_partitions": 1, "configs": {"compression.type": codec}}  # So that Java compresses it.
+        kafka.create_topics({settings.topics.posts: layout}, wait_for_metadata=True)
+    with admin(settings) as kafka:
+        kafka.create_missing(*settings.topics.names)
+    produce(settings, posts := text_posts(50))
+
+    async def scenario():
+        async with stream(settings) as source:
+            return await take(source, 50)
+
+    assert ids(asyncio.run(scenario())) == [post["id"] for post in posts]
+
+
+def test_what_does_not_fit_in_a_small_output_topic_becomes_a_cut_letter(settings):
+    topics = settings.topics
+    limits = {
+        topics.posts: 20 << 20,
+        topics.verdicts: 50_000,
+        topics.dead_letters: 30_000,
+        topics.rescores: 99,
+    }
+    with raw_admin(settings) as kafka:
+        layouts = {name: {"configs": {"max.message.bytes": str(limit)}} for name, limit in limits.items()}
+        kafka.create_topics(layouts, wait_for_metadata=True)
+    padded = [{"id": str(size), "text": "a", "meta": {"a": "a" * size}} for size in (*[40_000] * 3, 60_000)]
+    with closing(
+        KafkaProducer(bootstrap_servers=settings.kafka.bootstrap_servers, max_request_size=20 << 20)
+    ) as feed:
+        feed.send(topics.posts, bytes(12 << 20), b"huge").get()
+    produce(settings, padded)
+
+    async def scenario():
+        async with stream(settings) as source:
+            huge, *rest = await take(source, 5)
+            await source.commit([(huge, [DeadLetter("too_large", "")])])
+            await finish(source, rest)
+
+    asyncio.run(scenario())
+    notes = [dict(letter.headers) for letter in records(settings, topics.dead_letters)]
+    assert answered(settings) == ["40000"] * 3
+    assert [int(each["hoaxwatch.cut-from-bytes"]) // 1000 for each in notes] == [12_582, 60]
+    assert b"its verdict" in notes[1]["hoaxwatch.detail"]

@@ -65,7 +65,7 @@ def _check_kafka(checks: Checks, settings: Settings) -> None:
         admin = stack.enter_context(closing(connected[0]))
         for topic in topics.names:
             checks.run(f"topic {topic}", partial(access.topic_problem, admin, topics, topic))
-        checks.run(f"group {kafka.group}", partial(access.group_problem, admin))
+        checks.run(f"group {kafka.group}", partial(access.try_group, admin))
         for slot in range(settings.detectors.max or settings.detectors.min):
             trial = partial(access.transaction_problem, kafka, slot)
             checks.run(f"transactional id {kafka.transactional_id(slot)}", trial)

@@ -14,7 +14,7 @@ from model.errors import HoaxwatchError
 log = structlog.get_logger()
 
 MAX_FRUITLESS_LIVES = 12
-"""In a row. A post that kills its detector costs at most five, so two of them at once do not stop us."""
+"""In a row. A post that kills its detector costs at most six, so two of them at once do not stop us."""
 FRUITFUL_S = 60
 FRUITFUL_POSTS = 20
 PLACEMENT_PATIENCE_S = 30

@@ -1,5 +1,6 @@
 """Keeps the detectors and the indexer running, and publishes their status."""
 
+import itertools
 import threading
 import time
 from contextlib import suppress
@@ -11,6 +12,7 @@ import structlog
 from kafka.errors import KafkaError
 from redis import RedisError
 
+from model.errors import HoaxwatchError
 from topology.cluster.actors import DetectorActor, IndexerActor
 from topology.cluster.placement import place
 from topology.cluster.slot import Slot
@@ -54,7 +56,13 @@ class Supervisor:
         """Until an exception, which is how a signal arrives too."""
         # On a thread of its own, since it waits on Kafka and Redis, and must not delay a restart.
         threading.Thread(target=self._publish_status, daemon=True).start()
-        while True:
+        our_node = ray.get_runtime_context().get_node_id()
+        for turn in itertools.count():
+            # Without it no actor can be started, and Ray would leave them pending for ever.
+            if turn % 20 == 0 and not any(
+                node["Alive"] for node in ray.nodes() if node["NodeID"] == our_node
+            ):
+                raise HoaxwatchError("Ray's node on this machine has died: start the service again")
             for slot in (*self._detectors, self._indexer):
                 slot.tend()
             time.sleep(TEND_EVERY_S)

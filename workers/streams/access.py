@@ -1,8 +1,15 @@
 """Asks Kafka whether the service may do all that it needs to, without doing any of it."""
 
-from contextlib import closing
+import time
+from contextlib import closing, suppress
 
-from kafka.errors import InvalidTransactionTimeoutError, KafkaError, for_code
+from kafka.errors import (
+    InvalidTransactionTimeoutError,
+    KafkaError,
+    RetriableError,
+    UnknownMemberIdError,
+    for_code,
+)
 
 from workers.streams import clients
 from workers.streams.admin import Admin
@@ -28,8 +35,18 @@ def topic_problem(admin: Admin, topics: TopicSettings, topic: str) -> str | None
     return None
 
 
-def group_problem(admin: Admin) -> str | None:
-    return None if "READ" in admin.describe_group()["authorized_operations"] else "lacks the permission READ"
+def try_group(admin: Admin) -> None:
+    """Leaving takes the permission that joining does, and changes nothing for one who never joined."""
+    deadline = time.monotonic() + 15
+    while True:
+        try:
+            with suppress(UnknownMemberIdError):
+                admin.remove_members(["nobody"])
+            return
+        except RetriableError:  # A new cluster makes its group coordinator when first asked for it.
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
 
 
 def transaction_problem(kafka: KafkaSettings, slot: int) -> str | None:

@@ -7,7 +7,13 @@ from typing import Any
 import structlog
 from kafka import IsolationLevel, OffsetAndMetadata, OffsetSpec, TopicPartition
 from kafka.admin import ConfigResource, MemberToRemove
-from kafka.errors import NoError, RetriableError, TopicAlreadyExistsError, for_code
+from kafka.errors import (
+    CoordinatorNotAvailableError,
+    NoError,
+    RetriableError,
+    TopicAlreadyExistsError,
+    for_code,
+)
 
 from model.errors import HoaxwatchError
 from workers.streams import clients
@@ -97,7 +103,7 @@ class Admin:
             deadline = time.monotonic() + SESSION_TIMEOUT_S + 5
             while True:
                 try:
-                    if not self.describe_group()["members"]:
+                    if not self._describe_group()["members"]:
                         for topic in (self._topics.posts, self._topics.rescores):
                             if not self._committed(topic):
                                 self._pin_start(topic, self._kafka.start)
@@ -113,14 +119,25 @@ class Admin:
                     )
                 time.sleep(0.1)
 
-    def describe_group(self) -> dict[str, Any]:
-        return dict(self._client.describe_groups([self._kafka.group])[self._kafka.group])
+    def _describe_group(self) -> dict[str, Any]:
+        self._forget_coordinator()
+        found = dict(self._client.describe_groups([self._kafka.group])[self._kafka.group])
+        if "Coordinator" in (found["error"] or ""):  # Else a group on the move would pass for an empty one.
+            raise CoordinatorNotAvailableError(found["error"])
+        return found
+
+    def _forget_coordinator(self) -> None:
+        """kafka-python's admin client would go on asking a broker that has lost the group, for ever."""
+        self._client._manager.cluster._coordinators.clear()
 
     def evict(self, slot: int) -> None:
         """Take a dead detector out of the group, which would otherwise wait for its session to run out."""
-        members = self.describe_group()["members"]
-        dead = [MemberToRemove(each["member_id"]) for each in members if each["client_id"] == client_id(slot)]
-        self._client.remove_group_members(self._kafka.group, dead)
+        members = self._describe_group()["members"]
+        self.remove_members([each["member_id"] for each in members if each["client_id"] == client_id(slot)])
+
+    def remove_members(self, member_ids: list[str]) -> None:
+        self._forget_coordinator()
+        self._client.remove_group_members(self._kafka.group, [MemberToRemove(each) for each in member_ids])
 
     def _pin_start(self, topic: str, start: str | datetime) -> None:
         # Committed now, since each later owner of a partition would find another start, and skip posts.
@@ -153,6 +170,7 @@ class Admin:
         return {partition: each.offset for partition, each in found.items()}
 
     def _committed(self, topic: str) -> dict[TopicPartition, OffsetAndMetadata]:
+        self._forget_coordinator()
         commits = self._client.list_group_offsets(self._kafka.group)[self._kafka.group]
         return {partition: commit for partition, commit in commits.items() if partition.topic == topic}
 

@@ -42,7 +42,7 @@ Finished = tuple[Event, Sequence[Outcome]]
 
 
 class Stream(Protocol):
-    """One `poll` and one `commit` may be under way at once. No method blocks the event loop."""
+    """One `poll` and any number of `commit`s may be under way at once. No method blocks the event loop."""
 
     @property
     def ended(self) -> bool:
@@ -58,8 +58,8 @@ class Stream(Protocol):
     def owns(self, event: Event) -> bool:
         """False once the event is someone else's or will be read again, so that work on it is wasted."""
 
-    async def note_attempts(self, event: Event, attempts: int) -> None:
-        """Return once whoever reads the event after our death would be given this number."""
+    def note_attempts(self, event: Event, attempts: int) -> None:
+        """The next commit stores this number for whoever reads the event after our death."""
 
     async def commit(self, finished: Sequence[Finished]) -> None:
         """Publish the outcomes and record their events as done, together and in any order.

@@ -48,7 +48,7 @@ def admin(kafka: KafkaSettings) -> KafkaAdminClient:
     """Raises Unreachable."""
     # kafka-python raises a timeout whatever went wrong, and tells the cause to its log alone.
     complaints = queue.SimpleQueue[logging.LogRecord]()
-    network_log, listener = logging.getLogger("kafka.net.manager"), QueueHandler(complaints)
+    network_log, listener = logging.getLogger("kafka.net"), QueueHandler(complaints)
     network_log.addHandler(listener)
     try:
         return KafkaAdminClient(**_connection(kafka), request_timeout_ms=10_000)
@@ -63,11 +63,11 @@ def admin(kafka: KafkaSettings) -> KafkaAdminClient:
 
 def _advice(said: str, kafka: KafkaSettings) -> str:
     by_symptom = {
-        "SaslAuthenticationFailed": "it refuses kafka.username and kafka.password",
-        "UnsupportedSaslMechanism": f"it does not offer the kafka.sasl_mechanism {kafka.sasl_mechanism}",
         "mismatch": "its certificate is for another name than the one in kafka.bootstrap_servers",
         "CERTIFICATE_VERIFY_FAILED": "its certificate is not trusted: check kafka.ca_file",
         "_ALERT_": "it refuses the TLS handshake: check kafka.cert_file",
+        # It told its version and hung up. The reason that it gave with its last breath is often dropped.
+        "broker_version=(": "it refuses the login: check kafka.username, password and sasl_mechanism",
     }
     return next(
         (advice for symptom, advice in by_symptom.items() if symptom in said),

@@ -56,7 +56,7 @@ class FileStream:
     def owns(self, event: Event) -> bool:
         return True
 
-    async def note_attempts(self, event: Event, attempts: int) -> None:
+    def note_attempts(self, event: Event, attempts: int) -> None:
         """Nobody resumes a file."""
 
     async def commit(self, finished: Sequence[Finished]) -> None:

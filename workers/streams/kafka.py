@@ -85,9 +85,8 @@ class KafkaStream:
             await self._try_commit([])
         return events
 
-    async def note_attempts(self, event: Event, attempts: int) -> None:
+    def note_attempts(self, event: Event, attempts: int) -> None:
         self._membership.note_attempts(event, attempts)
-        await asyncio.shield(self.commit([]))  # The caller may be cancelled; a transaction may not.
 
     async def commit(self, finished: Sequence[Finished]) -> None:
         while not await self._try_commit(finished):  # noqa: ASYNC110

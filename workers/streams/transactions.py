@@ -33,6 +33,7 @@ class Transactions:
             transaction_timeout_ms=TIMEOUT_S * 1000,
             max_block_ms=TIMEOUT_S * 1000,
             linger_ms=5,
+            retry_backoff_ms=10,  # A transaction that follows another at once is told to try again.
             batch_size=min(clients.BATCH_BYTES, *limits.values()),
         )
         try:
