@@ -41,7 +41,7 @@ class DetectorSettings(Section):
 
 
 class RaySettings(Section):
-    address: str | None = None
+    address: str | None = Field(None, pattern=r"^(auto|[\w.:\[\]-]+:\d{1,5})$")
     """A cluster to join, as `host:port` or `auto`. Unset, a private Ray starts on loopback."""
     logical_gpus: int | None = Field(None, ge=0)
     """The GPUs that the private Ray hands out, whether they exist or not. Unset, those that do."""

@@ -125,7 +125,7 @@ def fall_behind_retention(world, rng):
     world.until_idle()
     world.stop_service()
     world.expired += [record for record in world.posts() if record.partition == 0]
-    *_, last = (world.traffic.send({"id": "expired", "text": "a"}, partition=0).get(60) for _ in range(25))
+    *_, last = (world.traffic.send({"id": "x", "text": "a"}, None, "expired", 0).get(60) for _ in range(25))
     with world.admin() as kafka:
         kafka.delete_records({TopicPartition(last.topic, 0): last.offset + 1})
     world.start_service()

@@ -13,7 +13,7 @@ import psutil
 import redis
 from kafka import KafkaAdminClient
 
-from tests.chaos.checker import check
+from tests.chaos.checker import check, place
 from tests.chaos.traffic import Traffic
 from tests.support import HOAXWATCH, alive, environment, eventually, records
 from tests.web import ImageHost
@@ -187,14 +187,17 @@ class World:
         self.status_when(idle)
 
     def posts(self):
-        return records(self.settings, self.settings.topics.posts)
+        # A broker that is killed soon after deleting records brings them back, though they were reported lost.
+        found = records(self.settings, self.settings.topics.posts)
+        return [record for record in found if ("expect", b"expired") not in record.headers]
 
     def findings(self):
         """Heals everything, and checks. Gives the number of events too."""
         self.start_servers()
         self.host.release.set()
         self.until_idle()
-        topics, posts = self.settings.topics, self.expired + self.posts()
+        topics = self.settings.topics
+        posts = list({place(record): record for record in self.expired + self.posts()}.values())
         others = (
             records(self.settings, each) for each in (topics.rescores, topics.verdicts, topics.dead_letters)
         )

@@ -34,6 +34,18 @@ def test_flags_beat_the_environment_which_beats_the_file(tmp_path, monkeypatch):
         ("HOAXWATCH_IMAGES__ALLOW_HOSTS", "a,b", "allow_hosts|JSON"),
         ("HOAXWATCH_TOPICS__VERDICTS", "hoaxwatch.posts", "a name of its own"),
         ("HOAXWATCH_REDIS__URL", "http://:hunter2@host", "redis.url"),
+        ("HOAXWATCH_REDIS__URL", "redis://hunter2:1/2@host", "redis.password"),
+        ("HOAXWATCH_REDIS__CA_FILE", __file__, "rediss://"),
+        ("HOAXWATCH_KAFKA__PASSWORD", "hunter2", "go together"),
+        ("HOAXWATCH_KAFKA__SECURITY_PROTOCOL", "sasl_ssl", "go together"),
+        ("HOAXWATCH_KAFKA__CA_FILE", __file__, "need the security_protocol SSL"),
+        ("HOAXWATCH_KAFKA__CA_FILE", "/no/such/file", "kafka.ca_file"),
+        ("HOAXWATCH_KAFKA__BOOTSTRAP_SERVERS", "me:hunter2@kafka:9092", "host:port"),
+        ("HOAXWATCH_IMAGES__PROXY", "http://me:hunter2/@proxy", "images.proxy"),
+        ("HOAXWATCH_IMAGES__BASE", "http://me:hunter2/@host", "images.base"),
+        ("HOAXWATCH_IMAGES__ALLOW_HOSTS", '["https://host"]', "no scheme"),
+        ("HOAXWATCH_IMAGES__HOSTS", '{"host": {}}', "https://cdn"),
+        ("HOAXWATCH_IMAGES__HOSTS", '{"https://host": {"headers": {"a": "hunter2\\n"}}}', "one line"),
     ],
 )
 def test_a_bad_variable_is_named_and_its_secret_is_not(monkeypatch, variable, value, message):
@@ -41,6 +53,12 @@ def test_a_bad_variable_is_named_and_its_secret_is_not(monkeypatch, variable, va
     with pytest.raises(HoaxwatchError, match=message) as caught:
         load_settings()
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("password", ["123", "null", '{"a": 1}', " true "])
+def test_a_password_is_text_whatever_it_looks_like(monkeypatch, password):
+    monkeypatch.setenv("HOAXWATCH_REDIS__PASSWORD", password)
+    assert load_settings().redis.connection() == {"password": password}
 
 
 @pytest.mark.parametrize(

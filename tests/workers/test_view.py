@@ -63,6 +63,13 @@ def test_the_time_to_live_counts_from_the_scoring(settings, client):
     assert not client.exists(f"{settings.redis.prefix}:verdict:eight")
 
 
+def test_in_a_refill_a_withdrawal_past_its_time_still_beats_a_version_scored_later(settings):
+    store = Store(settings.redis)
+    store.apply([verdict("a", "2", kind="withdrawn", age=timedelta(days=8))], {}, {"p": 1})
+    assert store.apply([verdict("a", "1", age=timedelta(days=6))], {"p": 1}, {"p": 2})
+    assert store.count(["a"]) == 0
+
+
 def test_nothing_is_written_from_a_stale_position(settings):
     store = Store(settings.redis)
     assert not store.apply([verdict("a", "1")], {"p": 7}, {"p": 8})

@@ -13,6 +13,7 @@ from yarl import URL
 from model.bundle import Bundle
 from model.errors import HoaxwatchError
 from topology.settings import Settings
+from workers.images.settings import WEB
 from workers.streams import access
 from workers.streams.admin import Admin
 from workers.view.store import Store
@@ -43,12 +44,8 @@ def check_settings(settings: Settings) -> None:
     _check_kafka(checks, settings)
     checks.run(f"Redis at {settings.redis.address}", lambda: "; ".join(Store(settings.redis).refusals()))
     checks.run(f"model {settings.model.bundle}", partial(Bundle.open, settings.model.bundle))
-    if settings.images.proxy:
-        proxy = URL(settings.images.proxy.get_secret_value())
-        address = proxy.host, proxy.port or 0
-        checks.run(
-            f"proxy at {proxy.host}:{proxy.port}", lambda: socket.create_connection(address, 5).close()
-        )
+    for name, url in _other_servers(settings).items():
+        checks.run(f"{name} at {url.host}:{url.port}", partial(_knock, url))
     if checks.failed:
         raise HoaxwatchError(f"{checks.failed} of the checks failed")
 
@@ -69,3 +66,18 @@ def _check_kafka(checks: Checks, settings: Settings) -> None:
         for slot in range(settings.detectors.max or settings.detectors.min):
             trial = partial(access.transaction_problem, kafka, slot)
             checks.run(f"transactional id {kafka.transactional_id(slot)}", trial)
+
+
+def _other_servers(settings: Settings) -> dict[str, URL]:
+    images, servers = settings.images, {}
+    if images.proxy:
+        servers["proxy"] = URL(images.proxy.get_secret_value())
+    elif images.base and images.base.startswith(WEB):
+        servers["image base"] = URL(images.base)
+    if settings.ray.address not in (None, "auto"):
+        servers["Ray"] = URL(f"//{settings.ray.address}")
+    return servers
+
+
+def _knock(url: URL) -> None:
+    socket.create_connection((url.host, url.port or 0), timeout=5).close()

@@ -148,8 +148,15 @@ def status(as_json: Json = False, config: Config = None) -> None:
     show_status(_settings(config), as_json=as_json)
 
 
-letters = typer.Typer(help="List the events that got no verdict, or send them again.", no_args_is_help=True)
+letters = typer.Typer()
 app.add_typer(letters, name="dead-letters")
+
+
+@letters.callback(invoke_without_command=True)
+def dead_letters(context: typer.Context) -> None:
+    """List the events that got no verdict, or send them again."""
+    if context.invoked_subcommand is None:
+        list_dead_letters()
 
 
 @letters.command("list")

@@ -80,7 +80,10 @@ class KafkaStream:
         return self._membership.owns(event)
 
     async def poll(self, limit: int) -> list[Event]:
-        events = await asyncio.wrap_future(self._consumer_thread.submit(self._membership.read, limit))
+        try:
+            events = await asyncio.wrap_future(self._consumer_thread.submit(self._membership.read, limit))
+        except AuthorizationError as error:
+            raise _refusal(error) from error
         if self._membership.has_advanced and not self._committing.locked():
             await self._try_commit([])
         return events
@@ -130,4 +133,8 @@ async def _persistently(connect: Callable[[], T]) -> T:
 
 def _raise_if_hopeless(error: Exception) -> None:
     if isinstance(error, HOPELESS):
-        raise HoaxwatchError(f"Kafka refuses the detector's output: {error}") from error
+        raise _refusal(error) from error
+
+
+def _refusal(error: Exception) -> HoaxwatchError:
+    return HoaxwatchError(f"Kafka refuses the detector: {error}. `hoaxwatch check` may say more")

@@ -26,7 +26,7 @@ class RedisSettings(Section):
     prefix: str = Field("hoaxwatch", min_length=1)
     """What every key starts with."""
     ttl_days: float = Field(7, gt=0, le=36_500)
-    """How long a verdict or a withdrawal is kept, from its `scored_at`."""
+    """How long a verdict is kept, from its `scored_at`, and how long a withdrawal is remembered."""
     stream_length: int = Field(100_000, ge=1)
     """About how many changes the stream keeps."""
 

@@ -1,7 +1,7 @@
 """The keys that hoaxwatch keeps in Redis."""
 
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import redis
 from redis.backoff import NoBackoff
@@ -73,7 +73,9 @@ class Store:
     def _write(self, changes: redis.client.Pipeline, verdict: Verdict, text: bytes) -> None:
         # A withdrawal is remembered, so that an earlier version that arrives late cannot revive the post.
         kind, other = ("withdrawn", "verdict") if verdict.verdict == "withdrawn" else ("verdict", "withdrawn")
-        expiry = verdict.scored_at + timedelta(days=self._settings.ttl_days)
+        # From now, however old: in a refill, the version that it beat may not have expired yet.
+        since = datetime.now(UTC) if kind == "withdrawn" else verdict.scored_at
+        expiry = since + timedelta(days=self._settings.ttl_days)
         changes.set(self._key(kind, verdict.post_id), text, pxat=expiry)
         changes.delete(self._key(other, verdict.post_id))
         changes.xadd(
