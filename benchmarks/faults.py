@@ -5,6 +5,7 @@ Usage: python -m benchmarks.faults recovery|hanging-host|backlog|large-images [M
 MODEL is a bundle, or `tiny` (the default) for a real network so small that the rest of the service shows.
 """
 
+import gc
 import itertools
 import json
 import socket
@@ -23,7 +24,7 @@ from model.bundle import Bundle
 from tests import made_up
 from tests.chaos.world import World
 from workers.streams import clients
-from workers.streams.feed import feed, paced
+from workers.streams.feed import feed
 
 
 def recovery(folder, bundle):
@@ -55,15 +56,15 @@ def one_recovery(world, how):
 
 
 def hanging_host(folder, bundle, rounds=4, seconds=30):
-    """Posts on a fixed schedule, each with an image. Rounds alternate, and each has a new host that hangs."""
-    per_s = 150 if bundle.manifest.name == "tiny" else 15
+    """Posts arrive at random, on the same schedule in a round with a new host that hangs and one without."""
+    per_s = 150 if bundle.manifest.name == "tiny" else 25
     world = World(folder, bundle, brokers=1, detectors=1)
     world.settings = world.settings.with_changes(images={"allow_hosts": ["127.0.0.1"]})
     latencies = {False: [], True: []}
     with world.running():
-        healthy_latencies(world, per_s, 10, hanging=False)
-        for _, hanging in itertools.product(range(rounds), latencies):
-            latencies[hanging] += (found := healthy_latencies(world, per_s, seconds, hanging))
+        healthy_latencies(world, per_s, 10, rounds, hanging=False)
+        for seed, hanging in itertools.product(range(rounds), latencies):
+            latencies[hanging] += (found := healthy_latencies(world, per_s, seconds, seed, hanging))
             print(f"  hanging {hanging}: p50, p99 {np.percentile(found, (50, 99)).round(1)} ms", flush=True)
     calm, troubled = (np.percentile(each, 99) for each in latencies.values())
     print(
@@ -71,8 +72,11 @@ def hanging_host(folder, bundle, rounds=4, seconds=30):
     )
 
 
-def healthy_latencies(world, per_s, seconds, hanging):
-    """Milliseconds from when each post was due until its verdict could be read, but for every twentieth."""
+def healthy_latencies(world, per_s, seconds, seed, hanging):
+    """Milliseconds from when each post was due until its verdict could be read, but for every twentieth.
+
+    That one has its image on the host that hangs, or else has none.
+    """
     settings, count, found = world.settings, per_s * seconds, []
     with (
         socket.create_server(("127.0.0.1", 0), backlog=4096) as silent,
@@ -82,14 +86,17 @@ def healthy_latencies(world, per_s, seconds, hanging):
             [TopicPartition(settings.topics.verdicts, n) for n in range(settings.topics.partitions)]
         )
         consumer.poll(500)
-        other = f"http://127.0.0.1:{silent.getsockname()[1]}" if hanging else world.host.url
+        other = f"http://127.0.0.1:{silent.getsockname()[1]}"
 
         def posts():
             start = time.time()
-            for number in paced(range(count), per_s):
+            for number, due in enumerate(
+                start + np.random.default_rng(seed).exponential(1 / per_s, count).cumsum()
+            ):
+                time.sleep(max(due - time.time(), 0))
                 name, rare = f"{start}-{number}", number % 20 == 0
-                meta = {"due": None if rare else start + number / per_s}
-                images = [f"{other if rare else world.host.url}/{name}"]
+                meta = {"due": None if rare else due}
+                images = [f"{other}/{name}"] * hanging if rare else [f"{world.host.url}/{name}"]
                 yield (
                     name,
                     json.dumps(
@@ -158,6 +165,8 @@ def main(name, model="tiny"):
             bundle = stack.enter_context(made_up.tiny_bundle(config, labelled, folder / "tiny"))
         else:
             bundle = Bundle.open(model)
+        gc.freeze()  # Or a collection over PyTorch's objects here would pass for the service's latency.
+        stack.callback(gc.unfreeze)
         measure[name.replace("-", "_")](folder, bundle)
 
 

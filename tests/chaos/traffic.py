@@ -59,7 +59,7 @@ class Traffic:
             delivery_timeout_ms=600_000,
             max_block_ms=600_000,
         )
-        self._orders = queue.Queue()
+        self._orders, self._closed = queue.Queue(), False
         threading.Thread(target=self._send_orders, daemon=True).start()
 
     def more(self, count):
@@ -72,6 +72,8 @@ class Traffic:
     def _send_orders(self):
         while True:
             for _ in range(self._orders.get()):
+                if self._closed:
+                    return
                 self.send(*next(self._events))
                 time.sleep(1 / self._per_s)
             self._orders.task_done()
@@ -81,4 +83,5 @@ class Traffic:
         self._producer.flush()
 
     def close(self):
+        self._closed = True
         self._producer.close(timeout=1)

@@ -187,7 +187,7 @@ class World:
         self.status_when(idle)
 
     def posts(self):
-        # A broker that is killed soon after deleting records brings them back, though they were reported lost.
+        # A broker that is killed soon after deleting records brings back those that were reported lost.
         found = records(self.settings, self.settings.topics.posts)
         return [record for record in found if ("expect", b"expired") not in record.headers]
 

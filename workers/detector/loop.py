@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import structlog
 
+from model.errors import HoaxwatchError
 from model.scorer import Prepared, Scorer
 from workers.detector.batcher import Batcher
 from workers.detector.failures import Failures
@@ -105,6 +106,8 @@ class Detector:
             return [job.withdrawal(scorer.model) for scorer in self._scorers]
         try:
             return await self._score(event, job)
+        except HoaxwatchError:
+            raise  # From the stream, on noting an attempt.
         except Exception as error:
             return [await self._failures.blame(job.post, error, self.timings.posts["model"])]
 
