@@ -80,7 +80,7 @@ class Admin:
     def partitions(self, topic: str) -> list[TopicPartition]:
         found = self.describe(topic)
         if (error := for_code(found["error_code"])) is not NoError:
-            raise error(topic)
+            raise error(f"check that {topic} exists (`hoaxwatch run` creates it), and that we may use it")
         return [TopicPartition(topic, each["partition_index"]) for each in found["partitions"]]
 
     def topic_id(self, topic: str) -> str:
