@@ -23,6 +23,7 @@ from topology.settings import Settings
 
 HERE = Path(__file__).parent
 PATIENCE_S = 180
+METADATA_AGE_S = 30
 
 
 def sabotaged(switches):
@@ -196,6 +197,13 @@ class World:
         self.start_servers()
         self.host.release.set()
         self.until_idle()
+        # The indexer sees an added partition only when it next asks for metadata, and has no lag until then.
+        deadline = time.monotonic() + METADATA_AGE_S + 10
+        while (result := self._check())[0].wrong_in_redis and time.monotonic() < deadline:
+            time.sleep(2)
+        return result
+
+    def _check(self):
         topics = self.settings.topics
         posts = list({place(record): record for record in self.expired + self.posts()}.values())
         others = (
