@@ -8,7 +8,7 @@ class HoaxwatchError(Exception):
 
 
 class ModelBroke(HoaxwatchError):
-    """A model that passed its self-test no longer does. A new process may mend that."""
+    """The model fails its self-test while serving. A new process may mend that."""
 
 
 def describe(error: ValidationError) -> str:
