@@ -21,7 +21,7 @@ from kafka import TopicPartition
 from PIL import Image
 
 from model.bundle import Bundle
-from tests import made_up
+from tests import made_up, tiny_models
 from tests.chaos.world import World
 from workers.streams import clients
 from workers.streams.feed import feed
@@ -161,8 +161,8 @@ def main(name, model="tiny"):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         if model == "tiny":
-            config, labelled = made_up.tiny_config(folder), made_up.labelled_posts(folder, images=96)
-            bundle = stack.enter_context(made_up.tiny_bundle(config, labelled, folder / "tiny"))
+            config, labelled = tiny_models.mfcan(folder), made_up.labelled_posts(folder, images=120)
+            bundle = stack.enter_context(tiny_models.bundle(config, labelled, folder / "tiny"))
         else:
             bundle = Bundle.open(model)
         gc.freeze()  # Or a collection over PyTorch's objects here would pass for the service's latency.

@@ -7,14 +7,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self
 
-from pydantic import Field, ValidationError
+from pydantic import ValidationError, model_validator
 
-from model.calibration import BASE_RATE, Calibration, Evidence
+from model import preprocess
+from model.calibration import Calibration, Evidence
 from model.errors import HoaxwatchError, describe
 from model.metrics import Metrics
-from model.networks.config import MfcanConfig
-from model.preprocess import Tokeniser
+from model.networks.config import NetworkConfig
+from model.presets import PRESETS
 from model.schema import Section
+from model.training.recipe import Recipe
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -24,41 +26,74 @@ if TYPE_CHECKING:
 FORMAT = 1
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
+SEEN = "seen.safetensors"
+CARD = "README.md"
+CHECKPOINT = "checkpoint.pt"
+"""Only while the folder is being trained."""
 SHIPPED = Path(__file__).parent / "shipped"
 
 
 class Side(Section):
-    """One side of the split."""
+    """A file of labelled posts."""
 
+    name: str
     posts: int
     fake: int
     images: int
     events: list[str]
+    overlap: dict[str, int]
+    """Its posts that share something with the training posts, by what they share."""
 
 
 class TrainingRecord(Section):
-    data: str
-    seed: int
+    about: str
+    data: Side
+    recipe: Recipe
     epochs: int
-    trained_on: Side
-    held_out: Side
+
+
+class Validation(Section):
+    """The held-out posts that the calibration was fitted to."""
+
+    data: Side | None
+    """None where they are folds of the training posts."""
+    folds: int
     results: dict[Evidence, Metrics]
-    """On the held-out side, with each image and each class weighted equally."""
+    """With each image and each class weighted equally."""
+
+
+class Test(Section):
+    data: Side
+    results: Metrics
+    unseen: Metrics | None
+    """Without the overlap, if there is any."""
 
 
 class Manifest(Section):
     format: Literal[1] = 1
     name: str
-    network: MfcanConfig
-    preprocessing: Literal[1] = 1
-    """The version of the recipe in `model.preprocess` that the weights were trained with."""
-    base_rate: float = BASE_RATE
-    calibration: dict[Evidence, Calibration]
-    """By what the post had to score. A post with evidence that is not listed is `uncertain`."""
+    network: NetworkConfig
+    preprocessing: Literal[1] = preprocess.VERSION
+    signals: list[str]
+    """What the network answers, in its order."""
+    calibration: Calibration
     training: TrainingRecord
+    validation: Validation
+    test: Test | None
     weights_sha256: str
-    self_test: list[float] = Field(min_length=16, max_length=16)
-    """The fp32 logits of `model.runtimes.parity.probes`."""
+    self_test: dict[str, list[float]]
+    """Each signal in fp32, on `model.runtimes.parity.probes`."""
+
+    @model_validator(mode="after")
+    def _signals_agree(self) -> Self:
+        used = {name for curve in self.calibration.curves.values() for name in curve.weights}
+        used |= {"logit", *(f"{modality}_novelty" for modality in self.calibration.novelty_limits)}
+        probes = {name: len(values) for name, values in self.self_test.items()}
+        if used - set(self.signals) or probes != dict.fromkeys(
+            self.signals, 4 ** len(self.network.modalities)
+        ):
+            raise ValueError("its calibration or its self-test does not fit its signals")
+        return self
 
 
 @dataclass(frozen=True)
@@ -74,6 +109,11 @@ class Bundle:
         shipped = {path.parent.name: path.parent for path in SHIPPED.glob(f"*/{MANIFEST}")}
         folder = shipped.get(name_or_folder) or Path(name_or_folder).expanduser().resolve()
         if not (folder / MANIFEST).is_file():
+            if name_or_folder.partition(":")[0] in PRESETS:
+                raise HoaxwatchError(
+                    f"{name_or_folder} is not shipped trained: give the folder that you make with "
+                    f"`hoaxwatch train FILE --model {name_or_folder} --out DIR`"
+                )
             raise HoaxwatchError(
                 f"no model bundle '{name_or_folder}': name a shipped one ({', '.join(sorted(shipped))}) "
                 "or a folder made by `hoaxwatch train`"
@@ -100,27 +140,25 @@ class Bundle:
         """What opens this bundle from any folder, and on any machine that has it."""
         return self.folder.name if self.folder.parent == SHIPPED else str(self.folder)
 
+    def read(self, name: str) -> bytes:
+        return (self.folder / name).read_bytes()
+
     def network(self) -> "Network":
         """The network in fp32, ready to score. Downloads its encoders on first use."""
+        from safetensors import SafetensorError
         from safetensors.torch import load_file
 
-        from model.networks import mfcan
+        from model.networks.build import build
 
-        self.manifest.network.fetch_encoders()
         try:
-            network = mfcan.build(self.manifest.network)
             weights = load_file(self.folder / WEIGHTS)
-        except Exception as error:  # Each library has exceptions of its own for a file that it will not read.
-            cause = str(error).partition("\n")[0]
-            raise HoaxwatchError(f"cannot load the bundle {self.folder} or its encoders: {cause}") from error
-        if _shapes(weights) != _shapes(network.trained_state()):
+        except SafetensorError as error:
+            raise HoaxwatchError(f"cannot load the weights in {self.folder}: {error}") from error
+        network = build(self.manifest.network)
+        if _shapes(weights) != _shapes(network.trained_state()) or network.signals != self.manifest.signals:
             raise HoaxwatchError(f"the weights in {self.folder} do not fit the network in its manifest")
         network.load_state_dict(weights, strict=False)
         return network.eval()
-
-
-def tokeniser(config: MfcanConfig) -> Tokeniser:
-    return Tokeniser(config.text_encoder.fetch("tokenizer.json") / "tokenizer.json", config.max_tokens)
 
 
 def _shapes(weights: "Mapping[str, Tensor]") -> dict[str, tuple[int, ...]]:

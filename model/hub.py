@@ -16,11 +16,15 @@ class Pretrained(Section):
     """The repository's commit. With it, files that were downloaded once need no network."""
 
     @classmethod
-    def pin(cls, name_or_folder: str) -> Self:
-        """A folder by its absolute path, or a repository at its present commit."""
-        if Path(name_or_folder).is_dir():
-            return cls(name=str(Path(name_or_folder).resolve()))
-        return cls(name=name_or_folder, revision=cls(name=name_or_folder).fetch("config.json").name)
+    def named(cls, name_or_folder: str) -> Self:
+        path = Path(name_or_folder).expanduser()
+        return cls(name=str(path.resolve()) if path.is_dir() else name_or_folder)
+
+    def pinned(self) -> Self:
+        """A repository at its present commit, unless it has one already."""
+        if self.is_folder or self.revision:
+            return self
+        return self.model_copy(update={"revision": self.fetch("config.json").name})
 
     @property
     def is_folder(self) -> bool:

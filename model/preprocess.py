@@ -1,4 +1,4 @@
-"""Text and image bytes to the network's inputs. Training and serving share this, so they cannot drift."""
+"""Text and image bytes, made fit for a network. Training and serving share this, so they cannot drift."""
 
 import html
 import io
@@ -6,16 +6,14 @@ import re
 import threading
 from contextlib import nullcontext, suppress
 from functools import lru_cache
-from pathlib import Path
-from typing import Literal
+from typing import Final, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
-from tokenizers import Tokenizer
 
-from model.runtimes.base import Row
-
+VERSION: Final = 1
+"""Of this recipe and of `model.tokens`. Bundles record it, and it is in the keys of cached features."""
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "AVIF", "BMP")
 """What browsers show. Pillow's other decoders, one of which runs Ghostscript, never see a post's bytes."""
 MAX_PIXELS = 64_000_000
@@ -26,8 +24,6 @@ ONE_HUGE_IMAGE = threading.Lock()
 """Decoding takes up to 12 bytes a pixel, which many threads at once would turn into gigabytes."""
 UPRIGHT = dict(zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), strict=True))
 """What undoes each EXIF orientation."""
-CHARACTERS_PER_TOKEN = 50
-"""Text beyond this allowance is cut before the tokenizer, whose time grows with all that it is given."""
 
 # A link says nothing without its target, and gives the data set's year away. Exports escape line breaks.
 NOISE = re.compile(r"https?://[!-~]+|\\n", re.IGNORECASE)
@@ -46,23 +42,6 @@ def clean_text(text: str) -> str:
     with suppress(ValueError):  # A character reference of thousands of digits.
         text = html.unescape(text)
     return " ".join(NOISE.sub(" ", text.translate(PLAIN)).split())
-
-
-class Tokeniser:
-    def __init__(self, file: Path, max_tokens: int) -> None:
-        self._max_characters = max_tokens * CHARACTERS_PER_TOKEN
-        self._tokenizer = Tokenizer.from_file(str(file))
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(max_tokens)
-        self._tokenizer.encode_special_tokens = True  # An author's "[SEP]" is text, not a control token.
-
-    def __call__(self, cleaned: str) -> tuple[Row, bool]:
-        """(tokens, mask), and whether the text had to be cut."""
-        encoding = self._tokenizer.encode(cleaned[: self._max_characters])
-        tokens = np.array(encoding.ids, np.int64)
-        return (tokens, np.ones_like(tokens)), bool(encoding.overflowing) or len(
-            cleaned
-        ) > self._max_characters
 
 
 def blank_image(size: int) -> NDArray[np.uint8]:

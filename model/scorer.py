@@ -5,15 +5,15 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import cast
 
 from model.bundle import Bundle
 from model.cache import FeatureCache
-from model.calibration import Calibration, Evidence, Label
+from model.calibration import Label
 from model.errors import ModelBroke
-from model.preprocess import Tokeniser, blank_image, clean_text, decode_image
+from model.preprocess import blank_image, clean_text, decode_image
 from model.runtimes.base import Modality, Row, Runtime
 from model.runtimes.parity import TOLERANCE, self_test
+from model.tokens import Tokenise
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +37,7 @@ class Prepared:
 class Score:
     p_fake: float
     label: Label
+    unfamiliar: tuple[Modality, ...]
     modalities: tuple[Modality, ...]
     text_cut: bool
 
@@ -44,28 +45,28 @@ class Score:
 class Scorer:
     """`prepare` blocks for milliseconds and may run on many threads; `score` blocks and runs on one."""
 
-    def __init__(self, bundle: Bundle, runtime: Runtime, tokenise: Tokeniser, cache_bytes: int) -> None:
+    def __init__(self, bundle: Bundle, runtime: Runtime, tokenise: Tokenise, cache_bytes: int) -> None:
         self.model = bundle.id
         self.runtime = runtime
         self.cache = FeatureCache(cache_bytes)
+        self.modalities = bundle.manifest.network.modalities
         self._manifest = bundle.manifest
-        self._calibration = bundle.manifest.calibration
         self._size = bundle.manifest.network.image_size
         self._tokenise = tokenise
-        self._absent: dict[Modality, Row] = {
-            "image": runtime.encode("image", [(blank_image(self._size),)])[0],
-            "text": runtime.encode("text", [self._tokenise("")[0]])[0],
-        }
+        nothing = {"image": (blank_image(self._size),), "text": tokenise("")[0]}
+        self._absent: dict[Modality, Row] = {"image": (), "text": ()}
+        self._absent |= {each: runtime.encode(each, [nothing[each]])[0] for each in self.modalities}
 
     def prepare(self, text: str, image: bytes | None = None, image_sha256: str = "") -> Prepared:
         """Tokenise and decode one post. Raises UnusableImage. Pass the image's hash if you have it."""
-        seen = (
-            None if image is None else self._image(image, image_sha256 or hashlib.sha256(image).hexdigest())
-        )
-        if not (words := clean_text(text)):
+        seen = None
+        if image is not None and "image" in self.modalities:
+            seen = self._image(image, image_sha256 or hashlib.sha256(image).hexdigest())
+        if "text" not in self.modalities or not (words := clean_text(text)):
             return Prepared(seen, None, text_cut=False)
         row, cut = self._tokenise(words)
-        return Prepared(seen, Input(f"text:{hashlib.sha256(row[0]).hexdigest()}", row, encoded=False), cut)
+        key = hashlib.sha256(b"".join(row)).hexdigest()
+        return Prepared(seen, Input(f"text:{key}", row, encoded=False), cut)
 
     def _image(self, data: bytes, sha256: str) -> Input:
         key = f"image:{sha256}"
@@ -76,8 +77,8 @@ class Scorer:
     def score(self, batch: Sequence[Prepared]) -> list[Score]:
         images = self._features("image", [post.image for post in batch])
         texts = self._features("text", [post.text for post in batch])
-        logits = self.runtime.fuse([image + text for image, text in zip(images, texts, strict=True)])
-        return [self._judge(post, logit) for post, logit in zip(batch, logits, strict=True)]
+        signals = self.runtime.fuse([image + text for image, text in zip(images, texts, strict=True)])
+        return [self._judge(post, values) for post, values in zip(batch, signals.tolist(), strict=True)]
 
     def check(self) -> None:
         """After a failure: forget the features, which may be spoilt, and repeat the self-test."""
@@ -99,11 +100,10 @@ class Scorer:
             for each in inputs
         ]
 
-    def _judge(self, post: Prepared, logit: float) -> Score:
-        if not math.isfinite(logit):
-            raise ArithmeticError(f"{self.model} gave {logit} on the runtime {self.runtime.name}")
+    def _judge(self, post: Prepared, values: list[float]) -> Score:
+        if not math.isfinite(sum(values)):
+            raise ArithmeticError(f"{self.model} gave {values} on the runtime {self.runtime.name}")
         present: dict[Modality, Input | None] = {"image": post.image, "text": post.text}
         modalities = tuple(modality for modality, each in present.items() if each)
-        calibration = self._calibration.get(cast(Evidence, "+".join(modalities))) or Calibration()
-        p_fake = calibration.p_fake(logit)
-        return Score(p_fake, calibration.label(p_fake), modalities, post.text_cut)
+        signals = dict(zip(self._manifest.signals, values, strict=True))
+        return Score(*self._manifest.calibration.judge(signals, modalities), modalities, post.text_cut)

@@ -7,8 +7,9 @@ from hypothesis import settings as hypothesis
 
 from model.bundle import Bundle
 from model.errors import HoaxwatchError
+from model.presets import DEFAULT
 from model.runtimes.choose import ModelSettings, load_scorer
-from tests import made_up
+from tests import made_up, tiny_models
 from tests.web import ImageHost
 from topology.local.programs import Unavailable
 from topology.local.servers import local_servers
@@ -35,27 +36,36 @@ def mediaeval():
 
 @pytest.fixture(scope="session")
 def shipped():
-    bundle = Bundle.open("mfcan-compact")
     try:
-        bundle.manifest.network.fetch_encoders()
+        Bundle.open(DEFAULT).manifest.network.fetch_encoders()
     except HoaxwatchError as error:
         lacking(str(error))
-    return bundle
 
 
 @pytest.fixture(scope="session")
 def tiny_config(tmp_path_factory):
-    return made_up.tiny_config(tmp_path_factory.mktemp("encoders"))
+    return tiny_models.mfcan(tmp_path_factory.mktemp("encoders"))
+
+
+@pytest.fixture(scope="session")
+def configs(tiny_config, tmp_path_factory):
+    """Each kind of network, tiny, on the real classes of its encoders."""
+    folder = tmp_path_factory.mktemp("encoders")
+    return {
+        "mfcan": tiny_config,
+        "fndb": tiny_models.fndb(folder),
+        "fndb-siglip": tiny_models.fndb_siglip(folder),
+    }
 
 
 @pytest.fixture(scope="session")
 def labelled(tmp_path_factory):
-    return made_up.labelled_posts(tmp_path_factory.mktemp("labelled"), images=96)
+    return made_up.labelled_posts(tmp_path_factory.mktemp("labelled"), images=120)
 
 
 @pytest.fixture(scope="session")
 def tiny(tiny_config, labelled, tmp_path_factory):
-    with made_up.tiny_bundle(tiny_config, labelled, tmp_path_factory.mktemp("bundles") / "tiny") as bundle:
+    with tiny_models.bundle(tiny_config, labelled, tmp_path_factory.mktemp("bundles") / "tiny") as bundle:
         yield bundle
 
 

@@ -134,7 +134,7 @@ class Verdict(Message):
     post_id: str
     verdict: Literal["fake", "real", "uncertain", "withdrawn"]
     p_fake: float | None = Field(None, ge=0, le=1)
-    """The probability of a fake, were half of all posts fake. Null for a withdrawal."""
+    """The probability of a fake, at the bundle's base rate (a half, as shipped). Null for a withdrawal."""
     basis: Literal["model", "review"] = "model"
     cause: Cause
     """The event behind this verdict: a post or an edit, a withdrawal, or a request to score again."""
@@ -144,6 +144,8 @@ class Verdict(Message):
     """Rises when the same version is scored again."""
     modalities: list[Modality] = []
     """What the score rests on. With neither, p_fake is just the base rate."""
+    unfamiliar: list[Modality] = []
+    """What is unlike anything that the model was trained on. It makes the verdict `uncertain`."""
     text: str = ""
     text_cut: bool = False
     """Whether the text was longer than the model reads."""

@@ -14,37 +14,32 @@ Row: TypeAlias = tuple[Any, ...]
 
 
 class Runtime(Protocol):
-    """Runs the three branches of one network. Calls block, and come from one thread at a time."""
+    """Runs the branches of one network. Calls block, and come from one thread at a time."""
 
     name: str
 
     def encode(self, modality: Modality, rows: Sequence[Row]) -> list[Row]:
-        """The features of each image `(pixels,)` or text `(tokens, mask)`. Each row owns its memory."""
+        """The features of each image or text, given its inputs. Each row owns its memory."""
 
-    def fuse(self, rows: Sequence[Row]) -> list[float]:
-        """The logit of each post, given its image's features followed by its text's."""
+    def fuse(self, rows: Sequence[Row]) -> NDArray[np.float32]:
+        """The signals of each post (posts x signals), given its image's features followed by its text's."""
 
 
 def collate(rows: Sequence[Row]) -> list[NDArray[Any]]:
     """Stack rows into batches, padding shorter texts with zeros."""
-    batches = []
-    for column in zip(*rows, strict=True):
-        batch = np.zeros((len(column), *max(array.shape for array in column)), column[0].dtype)
-        for slot, array in zip(batch, column, strict=True):
-            slot[: len(array)] = array
-        batches.append(batch)
-    return batches
+    return [stack(column) for column in zip(*rows, strict=True)]
+
+
+def stack(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    shapes = {array.shape for array in arrays}
+    if len(shapes) == 1:
+        return np.stack(arrays)
+    batch = np.zeros((len(arrays), *max(shapes)), arrays[0].dtype)
+    for slot, array in zip(batch, arrays, strict=True):
+        slot[: len(array)] = array
+    return batch
 
 
 def scatter(batches: Sequence[NDArray[Any]]) -> list[Row]:
     """Cut batches into rows. They are copies, since a cached view would keep its whole batch alive."""
     return [tuple(array.copy() for array in row) for row in zip(*batches, strict=True)]
-
-
-def example(image_size: int, tokens: int) -> dict[str, NDArray[Any]]:
-    """One post's inputs by name, of the right shapes and types to trace or record a branch with."""
-    return {
-        "pixels": np.zeros((image_size, image_size, 3), np.uint8),
-        "tokens": np.ones(tokens, np.int64),
-        "mask": np.ones(tokens, np.int64),
-    }

@@ -12,13 +12,15 @@ from typing import Literal
 import structlog
 from pydantic import Field
 
-from model.bundle import Bundle, tokeniser
+from model.bundle import Bundle
 from model.errors import HoaxwatchError
 from model.files import cached_folder
+from model.presets import DEFAULT
 from model.runtimes.base import Runtime
 from model.runtimes.parity import TOLERANCE, self_test
 from model.schema import Section
 from model.scorer import Scorer
+from model.tokens import tokeniser
 
 log = structlog.get_logger()
 
@@ -26,7 +28,7 @@ Device = Literal["cpu", "cuda"]
 
 
 class ModelSettings(Section):
-    bundle: str = "mfcan-compact"
+    bundle: str = DEFAULT
     """A shipped model's name, or the folder of a bundle."""
     runtime: Literal["auto", "reference"] = "auto"
     """`auto` is the compiled path for the device. `reference` is eager fp32 PyTorch."""
@@ -59,7 +61,6 @@ def load_scorer(settings: ModelSettings, device: Device, threads: int) -> Scorer
 
 
 def _candidates(bundle: Bundle, settings: ModelSettings, device: Device, threads: int) -> Iterator[Runtime]:
-    config = bundle.manifest.network
     if settings.runtime == "reference":
         import torch
 
@@ -70,7 +71,7 @@ def _candidates(bundle: Bundle, settings: ModelSettings, device: Device, threads
     elif device == "cuda":
         from model.runtimes.cuda import CudaRuntime
 
-        yield CudaRuntime(bundle.network(), config.image_size, config.max_tokens)
+        yield CudaRuntime(bundle.network(), bundle.manifest.network.example())
     else:
         from model.runtimes.cpu import CpuRuntime, precisions
 
@@ -97,8 +98,12 @@ def compiled_graphs(bundle: Bundle) -> Path:
 def _compilation_key(bundle: Bundle) -> str:
     """Changes with all that shapes the graphs: weights, sizes, encoders, our code and OpenVINO's."""
     manifest, here = bundle.manifest, Path(__file__).parent
-    sources = [*sorted(here.with_name("networks").glob("*.py")), here / "export.py"]
-    folders = [Path(each.name) for each in manifest.network.encoders if each.is_folder]
+    sources = [
+        *sorted(here.with_name("networks").glob("*.py")),
+        here / "export.py",
+        here.with_name("tokens.py"),
+    ]
+    folders = [Path(each.name) for each in manifest.network.encoders.values() if each.is_folder]
     parts = [
         manifest.weights_sha256,
         manifest.network.model_dump_json(),

@@ -7,6 +7,7 @@ from typing import Literal, get_args
 
 import numpy as np
 import openvino
+from numpy.typing import NDArray
 
 from model.runtimes.base import Branch, Modality, Row, collate, scatter
 
@@ -39,6 +40,7 @@ class CpuRuntime:
                 graphs / f"{branch}.xml", "CPU", options | {"INFERENCE_PRECISION_HINT": precision}
             ).create_infer_request()
             for branch in get_args(Branch)
+            if (graphs / f"{branch}.xml").exists()
         }
 
     def encode(self, modality: Modality, rows: Sequence[Row]) -> list[Row]:
@@ -56,8 +58,8 @@ class CpuRuntime:
             )
         return [features[index] for index in range(len(rows))]
 
-    def fuse(self, rows: Sequence[Row]) -> list[float]:
-        return [float(logit) for (logit,) in self._run("joint", rows)]
+    def fuse(self, rows: Sequence[Row]) -> NDArray[np.float32]:
+        return collate(self._run("joint", rows))[0]
 
     def _run(self, branch: Branch, rows: Sequence[Row]) -> list[Row]:
         results = []

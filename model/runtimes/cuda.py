@@ -1,19 +1,20 @@
 """The CUDA runtime: half precision, channels-last, pinned transfers and CUDA graphs.
 
-Features stay on the device between the branches, so the only wait for the GPU is the one for the logits.
+Features stay on the device between the branches, so the only wait for the GPU is the one for the signals.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.fx.experimental.optimization import fuse
 
 from model.networks.encoders import ImageEncoder
 from model.networks.stages import Network, Part
-from model.runtimes.base import Branch, Modality, Row, example
+from model.runtimes.base import Branch, Modality, Row
 
 BATCH_SIZES = (1, 4, 8, 16, 32, 64, 128)
 
@@ -54,12 +55,12 @@ class CudaRuntime:
     name = "cuda-fp16"
 
     @torch.no_grad()
-    def __init__(self, network: Network, image_size: int, max_tokens: int) -> None:
+    def __init__(self, network: Network, example: Mapping[str, NDArray[Any]]) -> None:
         """Takes `network` over, converting it in place."""
         _fold_batch_norms(network.eval())
         network.to("cuda", torch.float16).to(memory_format=torch.channels_last)
         self._network = network  # The graphs point into its weights.
-        rows = {name: torch.from_numpy(x).cuda() for name, x in example(image_size, max_tokens).items()}
+        rows = {name: torch.from_numpy(x).cuda() for name, x in example.items()}
 
         # One pool serves every graph, as only one runs at a time and its outputs are copied out at once.
         pool = torch.cuda.graph_pool_handle()
@@ -78,8 +79,10 @@ class CudaRuntime:
         return features
 
     @torch.no_grad()
-    def fuse(self, rows: Sequence[Row]) -> list[float]:
-        return [logit for graph, chunk in self._plan("joint", rows) for logit in graph(chunk)[0].tolist()]
+    def fuse(self, rows: Sequence[Row]) -> NDArray[np.float32]:
+        return np.concatenate(
+            [graph(chunk)[0].float().cpu().numpy() for graph, chunk in self._plan("joint", rows)]
+        )
 
     def _plan(self, branch: Branch, rows: Sequence[Row]) -> list[tuple[Graph, Sequence[Row]]]:
         chunks = [rows[start : start + BATCH_SIZES[-1]] for start in range(0, len(rows), BATCH_SIZES[-1])]

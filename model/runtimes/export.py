@@ -5,31 +5,41 @@ the weights that conversion makes, out of the detector's memory.
 """
 
 import sys
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import openvino
 import torch
+from numpy.typing import NDArray
 from torch.export import Dim
 
 from model.bundle import Bundle
 from model.errors import HoaxwatchError
 from model.networks.stages import Network
-from model.runtimes.base import example
 
 
 @torch.no_grad()
-def export(network: Network, image_size: int, folder: Path) -> None:
+def export(network: Network, example: Mapping[str, NDArray[Any]], folder: Path) -> None:
     """Write a graph for each branch, for any batch size and text length."""
-    # Two of each, since an axis of length one would be taken for a constant.
-    values = {name: torch.stack([torch.from_numpy(x)] * 2) for name, x in example(image_size, 3).items()}
+    # The axes that differ between these two are free. One of length one would be taken for a constant.
+    values, smaller = (
+        {name: torch.stack([torch.from_numpy(array)] * posts) for name, array in example.items()}
+        for posts in (3, 2)
+    )
+    smaller |= {name: smaller[name][:, :2] for name in ("tokens", "mask")}
     for branch, part in network.eval().branches().items():
-        tensors = tuple(values[name] for name in part.inputs)
-        values.update(zip(part.outputs, part(*tensors), strict=True))
-        free_axes = [2 if network.branch_of[name] == "text" else 1 for name in part.inputs]
-        axes = tuple(dict.fromkeys(range(free), Dim.DYNAMIC) for free in free_axes)
+        for known in (values, smaller):
+            known.update(zip(part.outputs, network.compute(known, part.outputs), strict=True))
+        tensors = tuple(values[name].contiguous() for name in part.inputs)
         shapes = [
-            [-1] * free + list(tensor.shape[free:]) for free, tensor in zip(free_axes, tensors, strict=True)
+            [
+                size if size == other else -1
+                for size, other in zip(values[name].shape, smaller[name].shape, strict=True)
+            ]
+            for name in part.inputs
         ]
+        axes = tuple({axis: Dim.DYNAMIC for axis, size in enumerate(shape) if size < 0} for shape in shapes)
         graph = openvino.convert_model(torch.export.export(part, tensors, dynamic_shapes=(axes,)))
         graph.reshape(dict(enumerate(shapes)))
         openvino.save_model(graph, folder / f"{branch}.xml", compress_to_fp16=False)
@@ -38,6 +48,6 @@ def export(network: Network, image_size: int, folder: Path) -> None:
 if __name__ == "__main__":
     try:
         bundle = Bundle.open(sys.argv[1])
-        export(bundle.network(), bundle.manifest.network.image_size, Path(sys.argv[2]))
+        export(bundle.network(), bundle.manifest.network.example(), Path(sys.argv[2]))
     except HoaxwatchError as error:
         sys.exit(str(error))

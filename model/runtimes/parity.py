@@ -1,4 +1,4 @@
-"""A bundle's self-test: made-up posts whose fp32 logits it stores, and that every runtime must reproduce."""
+"""A bundle's self-test: made-up posts whose fp32 signals it stores, and that every runtime must reproduce."""
 
 import hashlib
 
@@ -6,12 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from model.bundle import Manifest
-from model.calibration import LEAST_SLOPE, Calibration
-from model.preprocess import Tokeniser, blank_image
-from model.runtimes.base import Row, Runtime
+from model.networks.config import NetworkConfig
+from model.preprocess import blank_image
+from model.runtimes.base import Modality, Row, Runtime
+from model.tokens import Tokenise
 
 TOLERANCE = 0.01
 """How far a runtime may move p_fake, on average."""
+LEAST_WEIGHT = 0.1
+"""The logit is checked even where calibration gives it little say, as it tells when an encoder is another."""
 
 TEXTS = (
     "",
@@ -21,10 +24,10 @@ TEXTS = (
 )
 
 
-def probes(tokeniser: Tokeniser, size: int) -> tuple[list[Row], list[Row]]:
+def probes(tokenise: Tokenise, size: int) -> dict[Modality, list[Row]]:
     """Four images and four texts. They are part of the bundle format, so they must never change."""
     images = [blank_image(size), *(_texture(seed, size) for seed in range(3))]
-    return [(image,) for image in images], [tokeniser(text)[0] for text in TEXTS]
+    return {"image": [(image,) for image in images], "text": [tokenise(text)[0] for text in TEXTS]}
 
 
 def _texture(seed: int, size: int) -> NDArray[np.uint8]:
@@ -35,15 +38,20 @@ def _texture(seed: int, size: int) -> NDArray[np.uint8]:
     return np.asarray(np.sum(layers, axis=0) // len(layers), np.uint8)
 
 
-def probe_logits(runtime: Runtime, tokeniser: Tokeniser, size: int) -> list[float]:
-    """The logit of every image with every text."""
-    images, texts = probes(tokeniser, size)
-    images, texts = runtime.encode("image", images), runtime.encode("text", texts)
-    return runtime.fuse([image + text for image in images for text in texts])
+def probe_signals(runtime: Runtime, tokenise: Tokenise, config: NetworkConfig) -> NDArray[np.float32]:
+    """The signals of every image with every text."""
+    features: dict[Modality, list[Row]] = {"image": [()], "text": [()]}
+    rows = probes(tokenise, config.image_size)
+    features |= {modality: runtime.encode(modality, rows[modality]) for modality in config.modalities}
+    return runtime.fuse([image + text for image in features["image"] for text in features["text"]])
 
 
-def self_test(runtime: Runtime, tokeniser: Tokeniser, manifest: Manifest) -> float:
+def self_test(runtime: Runtime, tokenise: Tokenise, manifest: Manifest) -> float:
     """The mean change of p_fake on the probes, had each lain at 0.5, where its curve is steepest."""
-    logits = probe_logits(runtime, tokeniser, manifest.network.image_size)
-    slope = max(manifest.calibration.get("image+text", Calibration()).slope, LEAST_SLOPE)
-    return float(np.abs(np.subtract(logits, manifest.self_test)).mean()) * slope / 4
+    expected = np.array([manifest.self_test[name] for name in manifest.signals]).T
+    change = dict(
+        zip(manifest.signals, (probe_signals(runtime, tokenise, manifest.network) - expected).T, strict=True)
+    )
+    weights = [{"logit": LEAST_WEIGHT}, *(curve.weights for curve in manifest.calibration.curves.values())]
+    errors = [np.abs(sum(weight * change[name] for name, weight in each.items())).mean() for each in weights]
+    return float(np.max(errors)) / 4

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from model.networks.stages import Network, Part
 from model.runtimes.base import Modality, Row, collate, scatter
@@ -21,8 +23,8 @@ class ReferenceRuntime:
     def encode(self, modality: Modality, rows: Sequence[Row]) -> list[Row]:
         return run_eagerly(self._branches[modality], rows, self._device)
 
-    def fuse(self, rows: Sequence[Row]) -> list[float]:
-        return [float(logit) for (logit,) in run_eagerly(self._branches["joint"], rows, self._device)]
+    def fuse(self, rows: Sequence[Row]) -> NDArray[np.float32]:
+        return collate(run_eagerly(self._branches["joint"], rows, self._device))[0]
 
 
 @torch.no_grad()

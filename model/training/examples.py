@@ -1,25 +1,28 @@
-"""Labelled posts as training sees them: grouped by image, and split so that nothing leaks."""
+"""Labelled posts as training sees them: grouped by image, so that a viral one counts once."""
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.cluster.hierarchy import DisjointSet
 
 from model.bundle import Side
-from model.errors import HoaxwatchError
+from model.runtimes.base import Modality
 
-HELD_OUT_SHARE = 0.25
-SPLIT_TRIES = 200
+POSTS_PER_GROUP = 16
+"""More reposts of one image would cost time and tell nothing new."""
+
+Progress = Callable[[str, int, int], None]
+"""Told what is being done, and how many steps of how many are finished."""
 
 
 @dataclass(frozen=True, slots=True)
 class Picture:
     sha256: str
     pixels: NDArray[np.uint8] = field(compare=False)
+    fingerprint: bytes = field(default=b"", compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +39,17 @@ class Example:
         """What its reposts share: the image or, where there is none, the text."""
         return self.picture or self.text
 
+    def evidence(self, among: Sequence[Modality]) -> tuple[Modality, ...]:
+        """Which of these modalities it has."""
+        return tuple(each for each in among if (self.picture if each == "image" else self.text))
+
+    def reduced_to(self, modalities: Sequence[Modality]) -> "Example":
+        return replace(
+            self,
+            picture=self.picture if "image" in modalities else None,
+            text=self.text if "text" in modalities else "",
+        )
+
 
 Group = list[Example]
 """The posts with one subject and one label. Each group counts once, however often it was reposted."""
@@ -48,48 +62,13 @@ def grouped(examples: Iterable[Example]) -> list[Group]:
     return list(groups.values())
 
 
-def split(examples: Sequence[Example], seed: int) -> tuple[list[Group], list[Group]]:
-    """Groups to train on and groups to hold out. No event and no image is on both sides.
-
-    Events are few and lopsided, so of many random splits this takes the one that comes nearest to holding
-    out its share of each class. It looks at labels and counts alone, never at a model's results.
-    """
-    stories = _stories(examples)
-    counts = [Counter(group[0].fake for group in story) for story in stories]
-    totals = sum(counts, Counter[bool]())
-    if len(totals) < 2:
-        raise HoaxwatchError("training needs both `fake` and `real` posts")
-
-    def misfit(held: list[bool]) -> tuple[bool, float]:
-        shares = [
-            sum(count[fake] for count, out in zip(counts, held, strict=True) if out) / total
-            for fake, total in totals.items()
-        ]
-        return any(share in (0, 1) for share in shares), max(abs(share - HELD_OUT_SHARE) for share in shares)
-
-    rng = random.Random(seed)
-    held = min(([rng.random() < HELD_OUT_SHARE for _ in stories] for _ in range(SPLIT_TRIES)), key=misfit)
-    if misfit(held)[0]:
-        raise HoaxwatchError(
-            "cannot hold posts out for validation: each label needs at least two events that share no image"
-        )
-    sides: tuple[list[Group], list[Group]] = ([], [])
-    for story, out in zip(stories, held, strict=True):
-        sides[out].extend(story)
-    return sides
+def flat(groups: Iterable[Group]) -> list[Example]:
+    return [post for group in groups for post in group]
 
 
-def _stories(examples: Sequence[Example]) -> list[list[Group]]:
-    """The groups, gathered wherever an event or a subject links them."""
-    links = DisjointSet(example.subject for example in examples)
-    for example in examples:
-        if example.event:
-            links.add(("event", example.event))
-            links.merge(("event", example.event), example.subject)
-    stories = defaultdict(list)
-    for group in grouped(examples):
-        stories[links[group[0].subject]].append(group)
-    return list(stories.values())
+def thinned(groups: Iterable[Group], most: int = POSTS_PER_GROUP) -> list[Group]:
+    """The same few posts of each group whatever the seed, so that runs share their cached features."""
+    return [group if len(group) <= most else random.Random(0).sample(group, most) for group in groups]
 
 
 def weights(groups: Sequence[Group]) -> list[float]:
@@ -98,11 +77,12 @@ def weights(groups: Sequence[Group]) -> list[float]:
     return [len(groups) / (2 * sizes[post.fake] * len(group)) for group in groups for post in group]
 
 
-def summarise(groups: Sequence[Group]) -> Side:
-    posts = [post for group in groups for post in group]
+def summarise(name: str, posts: Sequence[Example], overlap: dict[str, int] | None = None) -> Side:
     return Side(
+        name=name,
         posts=len(posts),
         fake=sum(post.fake for post in posts),
         images=len({post.picture for post in posts if post.picture}),
         events=sorted({post.event for post in posts if post.event}),
+        overlap=overlap or {},
     )

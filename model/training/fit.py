@@ -1,116 +1,105 @@
-"""The training loop."""
+"""The training loop: networks for the folds, which settle the number of epochs, then one for all posts."""
 
 import copy
 import random
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, cast
 
 import torch
-from torch.nn import functional
+from sklearn.metrics import roc_auc_score
 
-from model.calibration import Calibration
+from model.networks.novelty import Novelty
 from model.networks.stages import Network
-from model.training.examples import Group
-from model.training.features import CachedForward
-from model.training.validation import predict, reduced_to
+from model.training.checkpoint import Checkpoint
+from model.training.examples import Group, Progress, flat, thinned, weights
+from model.training.features import Features
+from model.training.predictions import outputs
+from model.training.recipe import Recipe
+from model.training.splits import Fold
+from model.training.trainer import Trainer
 
-Progress = Callable[[str, int, int], None]
-"""Told what is being done, and how many steps of how many are finished."""
+POSTS_PER_GROUP = 4
+"""Enough to compare epochs by, and to learn what is familiar from."""
+FAMILIAR_POSTS = 4096
 
 
 @dataclass(frozen=True)
-class Recipe:
-    seed: int = 0
-    epochs: int = 30
-    """An epoch shows each group once, by a few of its posts."""
-    patience: int = 5
-    warm_up_steps: int = 20
-    """Steps in which the band filters learn. Each needs a pass through the ResNet and back."""
-    groups_per_step: int = 16
-    posts_per_group: int = 4
-    missing_rate: float = 0.15
-    """How often the image is hidden from a post, and how often the text is."""
-    learning_rate: float = 3e-4
-    filter_learning_rate: float = 1e-2
-    weight_decay: float = 0.05
+class Fitting:
+    features: Features
+    recipe: Recipe
+    checkpoint: Checkpoint
+    progress: Progress
 
+    def warmed_up(self, start: Network, groups: Sequence[Group]) -> Network:
+        """`start`, its warm-up stages frozen once they have learnt from `groups`, if there are any."""
+        network = start.twin()
+        if groups and self.recipe.warm_up_steps and start.trained_state(only="in warm-up"):
+            if "warm-up" not in self.checkpoint.state:
+                trainer = Trainer(start, self.features, groups, self.recipe)
+                self.checkpoint.update("warm-up", trainer.warm_up(self.progress))
+            network.load_state_dict(self.checkpoint.state["warm-up"], strict=False)
+        network.freeze("in warm-up")
+        return network.eval()
 
-def fit(
-    network: Network,
-    forward: CachedForward,
-    training: Sequence[Group],
-    held_out: Sequence[Group],
-    recipe: Recipe,
-    progress: Progress,
-) -> int:
-    """Leave `network` with the weights of its best epoch by held-out AUC, and return that epoch."""
-    trainer = Trainer(network, forward, training, recipe)
-    trainer.warm_up(progress)
-    best_auc, best_epoch, best_state = -1.0, 0, {}
-    for epoch in range(1, recipe.epochs + 1):
-        title = f"epoch {epoch}" + (f", best held-out AUC {best_auc:.3f}" if best_epoch else "")
-        trainer.run(list(trainer.batches()), title, progress)
-        auc = predict(forward, held_out).metrics(Calibration(slope=1)).auc or 0.0
-        if auc > best_auc:
-            best_auc, best_epoch, best_state = auc, epoch, copy.deepcopy(network.trained_state())
-        elif epoch - best_epoch >= recipe.patience:
-            break
-    network.load_state_dict(best_state, strict=False)
-    return best_epoch
+    def cross_validate(self, start: Network, folds: Sequence[Fold]) -> tuple[list[Network], int]:
+        """Each fold's network at the epoch that is best for all of them together, and that epoch.
 
+        Were each to stop at its own best, its held-out posts would flatter it.
+        """
+        trainers = [Trainer(start, self.features, fold.training, self.recipe) for fold in folds]
+        held_out = [thinned(fold.held_out, POSTS_PER_GROUP) for fold in folds]
+        state = self._resume("folds", trainers)
+        while state["epoch"] < min(self.recipe.epochs, state["best_epoch"] + self.recipe.patience):
+            best = f", best held-out AUC {state['auc']:.3f}" if state["epoch"] else ""
+            state = self._epoch(state, trainers, f"epoch {state['epoch'] + 1}{best}")
+            if (auc := self._auc([trainer.network for trainer in trainers], held_out)) > state["auc"]:
+                best_weights = copy.deepcopy([trainer.network.trained_state() for trainer in trainers])
+                state |= {"auc": auc, "best_epoch": state["epoch"], "best": best_weights}
+            self.checkpoint.update("folds", state)
+        for trainer, trained in zip(trainers, state["best"], strict=True):
+            trainer.network.load_state_dict(trained, strict=False)
+        return [self._familiarised(trainer) for trainer in trainers], state["best_epoch"]
 
-class Trainer:
-    def __init__(
-        self, network: Network, forward: CachedForward, groups: Sequence[Group], recipe: Recipe
-    ) -> None:
-        self._network, self._forward, self._groups, self._recipe = network, forward, groups, recipe
-        self._rng = random.Random(recipe.seed)
-        sizes = Counter(group[0].fake for group in groups)
-        self._class_weight = {fake: len(groups) / (2 * size) for fake, size in sizes.items()}
-        rates = {"always": recipe.learning_rate, "in warm-up": recipe.filter_learning_rate}
-        stages = [stage for stage in network.stages.values() if not stage.frozen]
-        self._optimiser = torch.optim.AdamW(
-            [{"params": stage.parameters(), "lr": rates[stage.learns]} for stage in stages],
-            weight_decay=recipe.weight_decay,
-        )
+    def refit(self, start: Network, groups: Sequence[Group], epochs: int) -> Network:
+        self.checkpoint.state["folds"]["trainers"] = []  # They are done, and large.
+        trainer = Trainer(start, self.features, groups, self.recipe)
+        state = self._resume("all", [trainer])
+        while state["epoch"] < epochs:
+            state = self._epoch(state, [trainer], f"all posts, epoch {state['epoch'] + 1} of {epochs}")
+            self.checkpoint.update("all", state)
+        return self._familiarised(trainer)
 
-    def warm_up(self, progress: Progress) -> None:
-        """Train everything, then freeze the stages that stand in the way of caching."""
-        batches: list[list[Group]] = []
-        while len(batches) < self._recipe.warm_up_steps:
-            batches += self.batches()
-        self.run(batches[: self._recipe.warm_up_steps], "warming up the band filters", progress)
-        for stage in self._network.stages.values():
-            if stage.learns == "in warm-up":
-                stage.freeze()
+    def _resume(self, phase: str, trainers: Sequence[Trainer]) -> dict[str, Any]:
+        state = self.checkpoint.state.get(phase, {"epoch": 0, "best_epoch": 0, "auc": -1.0, "trainers": []})
+        for trainer, saved in zip(trainers, state["trainers"], strict=False):
+            trainer.restore(saved)
+        return cast(dict[str, Any], state)
 
-    def batches(self) -> Iterator[list[Group]]:
-        groups, size = self._rng.sample(self._groups, len(self._groups)), self._recipe.groups_per_step
-        for start in range(0, len(groups), size):
-            yield [self._sample(group) for group in groups[start : start + size]]
+    def _epoch(self, state: dict[str, Any], trainers: Sequence[Trainer], title: str) -> dict[str, Any]:
+        steps = (step for trainer in trainers for step in trainer.epoch(state["epoch"] + 1))
+        for done, _ in enumerate(steps, 1):
+            self.progress(title, done, sum(trainer.steps for trainer in trainers))
+        return state | {"epoch": state["epoch"] + 1, "trainers": [trainer.state() for trainer in trainers]}
 
-    def _sample(self, group: Group) -> Group:
-        missing = self._recipe.missing_rate
-        posts = []
-        for post in self._rng.choices(group, k=self._recipe.posts_per_group):
-            draw = self._rng.random()
-            reduced = reduced_to("text" if draw < missing else "image", post) if draw < 2 * missing else None
-            posts.append(reduced or post)
-        return posts
+    def _auc(self, networks: Sequence[Network], held_out: Sequence[Sequence[Group]]) -> float:
+        with self.features.half_precision():
+            logits = [
+                outputs(self.features, network, flat(groups), "logit").float()
+                for network, groups in zip(networks, held_out, strict=True)
+            ]
+        groups = [group for groups in held_out for group in groups]
+        labels = [post.fake for group in groups for post in group]
+        return float(roc_auc_score(labels, torch.cat(logits), sample_weight=weights(groups)))
 
-    def run(self, batches: Sequence[list[Group]], title: str, progress: Progress) -> None:
-        self._network.train()
-        for done, batch in enumerate(batches, 1):
-            posts = [post for group in batch for post in group]
-            logits = self._forward(posts)
-            loss = functional.binary_cross_entropy_with_logits(
-                logits,
-                logits.new_tensor([post.fake for post in posts]),
-                logits.new_tensor([self._class_weight[post.fake] for post in posts]),
-            )
-            loss.backward()
-            self._optimiser.step()
-            self._optimiser.zero_grad()
-            progress(title, done, len(batches))
-        self._network.eval()
+    def _familiarised(self, trainer: Trainer) -> Network:
+        """Tells the trainer's network what its posts are like."""
+        network = trainer.network
+        torch.manual_seed(self.recipe.seed)
+        for modality in self.features.modalities:
+            groups = thinned(trainer.groups, 1 if modality == "image" else POSTS_PER_GROUP)
+            posts = [post for group in groups for post in group if post.evidence([modality])]
+            if posts and (stage := network.stages.get(f"{modality}_novelty")):
+                posts = random.Random(0).sample(posts, min(len(posts), FAMILIAR_POSTS))
+                cast(Novelty, stage.module).fit(outputs(self.features, network, posts, *stage.reads))
+        return network

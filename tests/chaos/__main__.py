@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests import made_up
+from tests import made_up, tiny_models
 from tests.chaos.run import run_chaos
 from tests.chaos.world import World
 
@@ -17,8 +17,8 @@ arguments = parser.parse_args()
 
 folder = Path(tempfile.mkdtemp(prefix="hoaxwatch-chaos-"))
 print(f"Logs and data are in {folder}, which is kept if the run fails.", flush=True)
-config, labelled = made_up.tiny_config(folder), made_up.labelled_posts(folder, images=96)
-with made_up.tiny_bundle(config, labelled, folder / "tiny") as bundle:
+config, labelled = tiny_models.mfcan(folder), made_up.labelled_posts(folder, images=120)
+with tiny_models.bundle(config, labelled, folder / "tiny") as bundle:
     findings, events = run_chaos(World(folder, bundle), **vars(arguments))
 counts = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in findings.counts().items())
 print(f"{events:,} events, {arguments.faults} faults: {counts}")

@@ -4,8 +4,9 @@ import scipy.fft
 import torch
 
 from model.networks import mfcan
-from model.networks.config import PRESETS
+from model.presets import PRESETS
 from tests.made_up import picture
+from tests.tiny_models import quick
 
 
 @pytest.fixture
@@ -68,16 +69,43 @@ def test_padding_changes_nothing(network, inputs):
 
 
 def test_more_can_be_cached_once_the_filters_are_frozen(network):
-    assert network.frontier("image") == ("picture", "spatial")
-    network.stages["bands"].freeze()
-    assert network.frontier("image") == ("spatial", "frequency")
-    assert network.handover("image") == ("regions",)
+    assert network.fixed == {"spatial", "bert"}
+    network.freeze("in warm-up")
+    assert network.fixed == {"spatial", "frequency", "bert"}
+    assert set(network.handover("image")) == {"regions", "image_novelty"}
+
+
+@torch.no_grad()
+def test_the_single_bands_add_up_to_the_picture():
+    image = torch.randn(1, 3, 32, 32, generator=torch.Generator().manual_seed(0))
+    low, mid, high = (mfcan.BandFilters(32, band)(image) for band in ("low", "mid", "high"))
+    torch.testing.assert_close(low + mid + high, image, atol=1e-4, rtol=0)
+    assert low.diff().std() < mid.diff().std() < high.diff().std()
+
+
+@pytest.mark.parametrize(
+    ("variant", "encoders"),
+    [
+        ("t", "bert"),
+        ("s", "spatial"),
+        ("f", "frequency"),
+        ("t+s", "bert spatial"),
+        *((variant, "bert frequency") for variant in ("t+f", "low", "mid", "high")),
+        *((variant, "bert spatial frequency") for variant in ("concat", "")),
+    ],
+)
+def test_an_ablation_reads_its_branches_and_all_of_it_learns(tiny_config, inputs, variant, encoders):
+    network = mfcan.build(quick(tiny_config, variant).network)
+    assert set(network.needs(["logit"], {"bert", "spatial", "frequency"})) - {"mask"} == set(encoders.split())
+    assert ("fused" in network.stages) == (variant == "")
+    network.compute(inputs, ["logit"])[0].sum().backward()
+    assert all(weight.grad is not None for weight in network.parameters() if weight.requires_grad)
 
 
 @torch.no_grad()
 @pytest.mark.usefixtures("shipped")
 def test_the_papers_sizes(inputs):
-    network = mfcan.build(PRESETS["mfcan"]).eval()
+    network = mfcan.build(PRESETS["mfcan"].network).eval()
     inputs["pixels"] = torch.zeros(2, 224, 224, 3, dtype=torch.uint8)
     shapes = [tuple(x.shape) for x in network.compute(inputs, ["frequency", "regions", "words", "logit"])]
     assert shapes == [(2, 49, 2048), (2, 49, 768), (2, 5, 768), (2,)]

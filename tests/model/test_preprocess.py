@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
-from model.bundle import tokeniser
 from model.preprocess import UnusableImage, clean_text, decode_image
 from tests.made_up import encoded, picture
 
@@ -131,9 +130,3 @@ def test_an_endless_character_reference_is_just_text():
 
 def test_a_phones_punctuation_reads_as_a_keyboards():
     assert clean_text("\u201cIt\u2019s real\u201d \u2014 wait\u2026") == '"It\'s real" - wait...'
-
-
-def test_an_author_cannot_write_control_tokens(tiny_config):
-    (tokens, _), _ = tokeniser(tiny_config)("alien [SEP] [CLS]")
-    assert tokens[-1] not in tokens[:-1]
-    assert tokens[0] not in tokens[1:]

@@ -11,13 +11,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
-from model.bundle import MANIFEST, SHIPPED, WEIGHTS, Bundle
+from model.bundle import CARD, MANIFEST, WEIGHTS, Bundle
 from model.cache import FeatureCache
 from model.errors import HoaxwatchError
+from model.presets import PRESETS, Preset
 from model.runtimes.choose import ModelSettings, load_scorer
+from model.training.card import card
 from tests.made_up import encoded, picture
 
+SIGNALS = ("image_novelty", "logit", "text_novelty")
 FAKE, REAL = encoded(picture(900, "fake")), encoded(picture(901, "real"))
 
 
@@ -119,7 +123,8 @@ def edit(folder, **changes):
         (lambda folder: (folder / MANIFEST).write_text("{"), "damaged"),
         (lambda folder: (folder / WEIGHTS).write_bytes(b"cut"), "checksum"),
         (lambda folder: edit(folder, format=2), "upgrade hoaxwatch"),
-        (lambda folder: edit(folder, self_test=[9] * 16), "fails its self-test"),
+        (lambda folder: edit(folder, self_test=dict.fromkeys(SIGNALS, [9] * 16)), "fails its self-test"),
+        (lambda folder: edit(folder, self_test={}), "does not fit its signals"),
     ],
 )
 def test_a_bad_bundle_is_refused(copied, damage, message):
@@ -134,11 +139,23 @@ def test_a_models_id_follows_its_content_not_its_place(tiny, copied):
     assert Bundle.open(str(copied)).id != tiny.id
 
 
-def test_the_shipped_bundle_is_small_and_was_validated_on_other_events():
-    assert sum(file.stat().st_size for file in (SHIPPED / "mfcan-compact").iterdir()) <= 12_000_000
-    record = Bundle.open("mfcan-compact").manifest.training
-    assert record.held_out.events
-    assert set(record.held_out.events).isdisjoint(record.trained_on.events)
+@pytest.mark.parametrize("name", ["mfcan-compact", "fndb-siglip"])
+def test_a_shipped_bundle_is_its_preset_and_small_and_has_its_card(name):
+    bundle = Bundle.open(name)
+    assert sum(file.stat().st_size for file in bundle.folder.iterdir()) <= 12_000_000
+    assert Preset(bundle.manifest.network, bundle.manifest.training.recipe) == PRESETS[name]
+    assert bundle.read(CARD).decode() == card(bundle.manifest)
+
+
+def test_a_post_unlike_those_in_training_is_uncertain_and_says_why(scorer):
+    noise = encoded(Image.fromarray(np.random.default_rng(0).integers(0, 2, (64, 64), np.uint8) * 255), "PNG")
+    posts = [("alien leaked secret 7", FAKE), ("alien leaked secret 7", noise), ("~ " * 20, FAKE)]
+    scores = scorer.score([scorer.prepare(*post) for post in posts])
+    assert [(score.label, score.unfamiliar) for score in scores] == [
+        ("fake", ()),
+        ("uncertain", ("image",)),
+        ("uncertain", ("text",)),
+    ]
 
 
 class Payload:

@@ -53,7 +53,7 @@ def failures(capsys):
             check_settings(settings)
         printed = capsys.readouterr().out
         assert "hunter2" not in printed
-        assert "model mfcan-compact" in printed
+        assert "model fndb-siglip" in printed
         return [line.removeprefix("FAIL  ") for line in printed.splitlines() if line.startswith("FAIL")]
 
     return check

@@ -172,7 +172,8 @@ def test_it_joins_a_cluster_shares_a_gpu_and_leaves_the_cluster_running(settings
 
 
 def test_a_model_that_fails_in_the_actor_stops_the_service_with_a_message(settings, tiny, tmp_path):
-    manifest = json.loads((tiny.folder / "manifest.json").read_text()) | {"self_test": [9] * 16}
+    manifest = json.loads((tiny.folder / "manifest.json").read_text())
+    manifest["self_test"]["logit"] = [9] * 16
     (tmp_path / "manifest.json").write_text(json.dumps(manifest))
     (tmp_path / "weights.safetensors").symlink_to(tiny.folder / "weights.safetensors")
     result = hoaxwatch("run", "--model", ".", settings=settings, cwd=tmp_path)

@@ -5,6 +5,7 @@ import itertools
 import json
 from contextlib import asynccontextmanager
 
+import numpy as np
 import pytest
 from structlog.testing import capture_logs
 
@@ -186,7 +187,7 @@ def test_a_post_that_always_fails_is_singled_out_with_its_reposts(scorer, tmp_pa
 
 
 def test_a_broken_model_stops_the_detector_instead_of_draining_the_feed(scorer, tmp_path, monkeypatch):
-    monkeypatch.setattr(scorer.runtime, "fuse", lambda rows: [float("nan")] * len(rows))
+    monkeypatch.setattr(scorer.runtime, "fuse", lambda rows: np.full((len(rows), 3), np.nan))
     with pytest.raises(ModelBroke, match="now fails its self-test"):
         detect(write_posts(tmp_path / "posts", support.text_posts(5)), [scorer], None)
 

@@ -23,7 +23,7 @@ app = typer.Typer(
 Posts = Annotated[Path, Argument(metavar="FILE", help="Posts as JSON Lines, or - for standard input.")]
 Config = Annotated[Path | None, Option(metavar="FILE", help="A YAML file of settings.")]
 Model = Annotated[
-    str | None, Option(metavar="NAME|DIR", help="A shipped model or a bundle. [default: mfcan-compact]")
+    str | None, Option(metavar="NAME|DIR", help="A shipped model or a bundle. [default: fndb-siglip]")
 ]
 Runtime = Annotated[Literal["auto", "reference"] | None, Option(help="Compiled (auto), or eager fp32.")]
 NoCache = Annotated[bool, Option("--no-cache", help="Encode every image and text, however often it repeats.")]
@@ -37,6 +37,10 @@ Reasons = Annotated[
     Option(
         "--reason", metavar="NAME", help="not_json, not_a_post, too_large, failed or crashed. Repeatable."
     ),
+]
+NewBundle = Annotated[Path, Option("--out", metavar="DIR", help="The new bundle's folder, which names it.")]
+ImageArchive = Annotated[
+    Path | None, Option(metavar="DIR", help="Where downloaded images are kept. [default: in the cache]")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
@@ -202,26 +206,84 @@ def rescore(
     again.rescore(_settings(config), period, statuses or (), everything=everything, dry_run=dry_run)
 
 
+@app.command("import")
+def import_posts(
+    kind: Annotated[Literal["mediaeval", "weibo", "fakenewsnet"], Argument(help="Which data set.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="The set, as its authors distribute it.")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="Where the posts go. [default: ./KIND]")] = None,
+    remote_images: Annotated[
+        bool, Option("--remote-images", help="For weibo, keep the URLs of images that have no file.")
+    ] = False,
+) -> None:
+    """Turn a public data set into labelled posts."""
+    _settings(None)
+    from topology.cli.datasets import import_dataset
+
+    import_dataset(kind, folder, out or Path(kind), remote_images=remote_images)
+
+
 @app.command()
 def train(
     posts: Posts,
-    out: Annotated[Path, Option(metavar="DIR", help="The new bundle's folder, which also names it.")],
+    out: NewBundle,
     model: Annotated[
-        str, Option(metavar="PRESET", help="mfcan-compact, or mfcan at the paper's size.")
-    ] = "mfcan-compact",
-    text_encoder: Annotated[str | None, Option(metavar="NAME|DIR", help="Another BERT.")] = None,
-    image_encoder: Annotated[str | None, Option(metavar="NAME|DIR", help="Another timm ResNet.")] = None,
-    epochs: Annotated[int, Option(min=1, metavar="N", help="The most epochs.")] = 30,
+        str,
+        Option(
+            metavar="PRESET[:VARIANT]",
+            help="fndb-siglip, mfcan-compact, or the papers' own: mfcan, mfcan-weibo, fndb.",
+        ),
+    ] = "fndb-siglip",
+    validation: Annotated[
+        Path | None, Option(metavar="FILE", help="Posts to stop and calibrate on, instead of folds.")
+    ] = None,
+    test: Annotated[
+        Path | None, Option(metavar="FILE", help="Posts to report results on, and no more.")
+    ] = None,
+    text_encoder: Annotated[str | None, Option(metavar="NAME|DIR", help="A BERT, RoBERTa or XLNet.")] = None,
+    image_encoder: Annotated[str | None, Option(metavar="NAME|DIR", help="A timm ResNet or VGG.")] = None,
+    joint_encoder: Annotated[str | None, Option(metavar="NAME|DIR", help="FNDB's BLIP or SigLIP.")] = None,
+    changes: Annotated[
+        list[str] | None,
+        Option("--set", metavar="FIELD=VALUE", help="A change to the network or its recipe. Repeatable."),
+    ] = None,
+    epochs: Annotated[int | None, Option(min=1, metavar="N", help="The most epochs.")] = None,
     seed: Annotated[
-        int, Option(min=0, max=2**32, metavar="N", help="Decides the split and the first weights.")
-    ] = 0,
+        int | None, Option(min=0, metavar="N", help="Decides the folds and the first weights.")
+    ] = None,
+    about: Annotated[
+        str, Option(metavar="TEXT", help="For the model card: who labelled the posts, and how.")
+    ] = "",
+    archive: ImageArchive = None,
     config: Config = None,
 ) -> None:
-    """Make a model bundle from labelled posts."""
+    """Make a model bundle from labelled posts. Repeat the command to resume it."""
     settings = _settings(config)
-    from topology.cli.train import network_config, train_bundle
+    from topology.cli.train import chosen_preset, train_bundle
 
-    train_bundle(posts, out, network_config(model, text_encoder, image_encoder), epochs, seed, settings)
+    encoders = {"text_encoder": text_encoder, "image_encoder": image_encoder, "joint_encoder": joint_encoder}
+    chosen = chosen_preset(model, changes or (), epochs=epochs, seed=seed, **encoders)
+    train_bundle(
+        {"posts": posts, "validation": validation, "test": test}, out, chosen, about, archive, settings
+    )
+
+
+@app.command()
+def calibrate(
+    posts: Posts,
+    out: NewBundle,
+    model: Model = None,
+    base_rate: Annotated[float, Option(metavar="SHARE", help="Of your feed's posts, the fakes.")] = 0.5,
+    false_alarms: Annotated[float, Option(metavar="SHARE", help="Of real posts, those called fake.")] = 0.05,
+    misses: Annotated[float, Option(metavar="SHARE", help="Of fakes, those called real.")] = 0.05,
+    archive: ImageArchive = None,
+    config: Config = None,
+) -> None:
+    """Refit a model's probabilities and thresholds to your own labelled posts."""
+    settings = _settings(config, model={"bundle": model})
+    from topology.cli.train import calibrate_bundle
+
+    rates = {"base_rate": base_rate, "false_alarms": false_alarms, "misses": misses}
+    calibrate_bundle(posts, out, rates, archive, settings)
 
 
 def main() -> None:

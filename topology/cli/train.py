@@ -1,45 +1,78 @@
-"""`train`: reads the posts, shows progress, and reports the result."""
+"""`train` and `calibrate`: they read the posts, show progress, and print the new bundle's card."""
 
 import asyncio
 import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import structlog
+import yaml
+from pydantic import ValidationError
 from rich.console import Console
 from rich.progress import Progress
 
-from model.errors import HoaxwatchError
+from model.bundle import CARD, CHECKPOINT, Bundle
+from model.calibration import Aims
+from model.errors import HoaxwatchError, describe
+from model.files import cache_home
 from model.hub import Pretrained
-from model.networks.config import PRESETS, MfcanConfig
+from model.presets import Preset, preset
 from model.runtimes.choose import best_device
 from topology.settings import Settings
+from workers.images.archive import Archive, ArchivingLoader
 from workers.images.loader import Loader
+from workers.posts.labelled import read_examples
 from workers.posts.reader import PostFile
+
+if TYPE_CHECKING:
+    from model.training.train import Posts, Workshop
 
 log = structlog.get_logger()
 
 
-def network_config(preset: str, text_encoder: str | None, image_encoder: str | None) -> MfcanConfig:
-    if preset not in PRESETS:
-        raise HoaxwatchError(f"no preset '{preset}': choose from {', '.join(PRESETS)}")
-    encoders = {"text_encoder": text_encoder, "image_encoder": image_encoder}
-    return PRESETS[preset].model_copy(
-        update={key: Pretrained.pin(name) for key, name in encoders.items() if name}
-    )
+def chosen_preset(name: str, assignments: Sequence[str], **flags: Any) -> Preset:
+    """`assignments` are `field=value`, with the value in YAML."""
+    changes = {}
+    for assignment in assignments:
+        field, equals, value = assignment.partition("=")
+        try:
+            changes[field] = value if field.endswith("_encoder") else yaml.safe_load(value)
+        except yaml.YAMLError:
+            equals = ""
+        if not equals:
+            raise HoaxwatchError(f"--set takes FIELD=VALUE, such as heads=8, not '{assignment}'")
+    changes |= {field: value for field, value in flags.items() if value is not None}
+    encoders = {
+        field: Pretrained.named(each) for field, each in changes.items() if field.endswith("_encoder")
+    }
+    return preset(name, changes | encoders)
 
 
-def train_bundle(
-    path: Path, out: Path, config: MfcanConfig, epochs: int, seed: int, settings: Settings
-) -> None:
-    file = PostFile(path)
-    out.mkdir(parents=True, exist_ok=True)
-    if any(out.iterdir()):
-        raise HoaxwatchError(f"{out} is not empty: choose another --out")
+@dataclass(frozen=True)
+class Session:
+    settings: Settings
+    archive: Archive
+    shop: "Workshop"
 
-    from model.training.examples import Example
-    from model.training.fit import Recipe
-    from model.training.train import train
-    from workers.posts.labelled import read_examples
+    def read(self, file: PostFile, image_size: int) -> "Posts":
+        from model.training.train import Posts
+
+        async def read() -> Posts:
+            async with Loader(self.settings.with_changes(images={"base": str(file.folder)}).images) as loader:
+                images = ArchivingLoader(loader, self.archive)
+                examples = await read_examples(file, images, image_size, self.shop.progress)
+            return Posts(f"{file.folder.name}/{Path(file.name).name}", examples)
+
+        return asyncio.run(read())
+
+
+@contextmanager
+def session(settings: Settings, archive: Path | None) -> Iterator[Session]:
+    from model.training.store import FeatureStore
+    from model.training.train import Workshop
 
     with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
         task = bar.add_task("reading the posts", total=None)
@@ -49,18 +82,55 @@ def train_bundle(
             if done == total:
                 log.info(title, steps=total)
 
-        async def read() -> list[Example]:
-            async with Loader(settings.with_changes(images={"base": str(file.folder)}).images) as loader:
-                return await read_examples(file, loader, config.image_size, progress)
+        home = cache_home() / "hoaxwatch"
+        shop = Workshop(FeatureStore(home / "features"), best_device(), progress)
+        yield Session(settings, Archive(archive or home / "archive"), shop)
 
-        recipe, data = Recipe(seed=seed, epochs=epochs), f"{file.folder.name}/{path.name}"
-        bundle = train(
-            asyncio.run(read()), config, recipe, out, data=data, device=best_device(), progress=progress
-        )
 
-    record = bundle.manifest.training
-    events = ", ".join(record.held_out.events) or "no named event"
-    print(f"{bundle.id} is in {out}: {record.trained_on.posts:,} posts, best after epoch {record.epochs}.")
-    print(f"On {record.held_out.posts:,} held-out posts ({events}), each image and class weighted equally:")
-    for evidence, metrics in record.results.items():
-        print(f"  {evidence:10}  accuracy {metrics.accuracy:.3f}  AUC {metrics.auc or 'unknown'}")
+def train_bundle(
+    paths: Mapping[str, Path | None],
+    out: Path,
+    chosen: Preset,
+    about: str,
+    archive: Path | None,
+    settings: Settings,
+) -> None:
+    """`paths` has the `posts`, and perhaps those for `validation` and `test`."""
+    files = {role: PostFile(path) for role, path in paths.items() if path}
+    if (out / CHECKPOINT).exists():
+        log.info("resuming", out=str(out))
+    else:
+        _require_empty(out)
+    chosen.network.fetch_encoders()
+
+    from model.training.train import train
+
+    with session(settings, archive) as work:
+        posts = {role: work.read(file, chosen.network.image_size) for role, file in files.items()}
+        _show(train(preset=chosen, out=out, shop=work.shop, about=about, **posts))
+
+
+def calibrate_bundle(
+    path: Path, out: Path, rates: Mapping[str, float], archive: Path | None, settings: Settings
+) -> None:
+    try:
+        aims = Aims(**rates)
+    except ValidationError as error:
+        raise HoaxwatchError(describe(error)) from error
+    file, bundle = PostFile(path), Bundle.open(settings.model.bundle)
+    _require_empty(out)
+
+    from model.training.train import recalibrate
+
+    with session(settings, archive) as work:
+        _show(recalibrate(bundle, work.read(file, bundle.manifest.network.image_size), aims, out, work.shop))
+
+
+def _require_empty(out: Path) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    if any(not file.name.endswith(".partial") for file in out.iterdir()):
+        raise HoaxwatchError(f"{out} is not empty: choose another --out")
+
+
+def _show(bundle: Bundle) -> None:
+    print(f"{bundle.read(CARD).decode()}\n{bundle.id} is in {bundle.folder}.")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import typer
 
-from model.metrics import measure
+from model.metrics import Outcome, measure
 from topology.terminal import printable
 from workers.events import Verdict
 
@@ -76,10 +76,12 @@ class Tally:
         labelled = [(fake, each) for each in standing if (fake := self._labels[each.post_id]) is not None]
         if not labelled:
             return "unknown, as these posts have no labels"
-        metrics = measure([fake for fake, _ in labelled], [each.p_fake or 0 for _, each in labelled])
+        metrics = measure(
+            [Outcome(fake, (each.p_fake or 0) - 0.5, each.verdict, None) for fake, each in labelled]
+        )
         decided = [fake == (each.verdict == "fake") for fake, each in labelled if each.verdict != "uncertain"]
-        auc = "" if metrics.auc is None else f", AUC {metrics.auc:.3f}"
+        auc = "" if metrics.auc is None else f", AUC {metrics.auc.value:.3f}"
         return (
-            f"{metrics.accuracy:.3f} at p_fake 0.5{auc}, on {metrics.posts:,} posts; "
+            f"{metrics.accuracy.value:.3f} at p_fake 0.5{auc}, on {metrics.posts:,} posts; "
             f"{sum(decided):,} of the {len(decided):,} fake or real verdicts are right"
         )

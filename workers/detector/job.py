@@ -64,6 +64,7 @@ class Job:
             verdict=score.label,
             p_fake=score.p_fake,
             modalities=score.modalities,
+            unfamiliar=score.unfamiliar,
             text=self.post.text,
             text_cut=score.text_cut,
             images=images,

@@ -1,0 +1,1 @@
+"""Telling whether two images are the same picture."""

@@ -1,0 +1,94 @@
+"""Networks and bundles that are real, and small enough to train in seconds."""
+
+import shutil
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+from model.matching.fingerprint import fingerprint
+from model.preprocess import clean_text, decode_image
+from model.presets import preset
+from model.runtimes.choose import compiled_graphs
+from model.training.examples import Example, Picture
+from model.training.store import FeatureStore
+from model.training.train import Posts, Workshop, train
+from tests import random_encoders
+from workers.posts.reader import PostFile
+
+SIZE, MAX_TOKENS = 64, 24
+FNDB = {
+    "image_size": SIZE,
+    "max_tokens": MAX_TOKENS,
+    "sentences": 3,
+    "caption_tokens": 16,
+    "layers": (32, 32, 16),
+}
+
+
+def mfcan(folder):
+    encoders = {"text_encoder": random_encoders.bert(folder), "image_encoder": random_encoders.resnet(folder)}
+    sizes = {
+        "image_size": SIZE,
+        "max_tokens": MAX_TOKENS,
+        "width": 16,
+        "heads": 2,
+        "reduction": 16,
+        "classifier": 16,
+    }
+    return preset("mfcan", encoders | sizes).network
+
+
+def fndb(folder):
+    encoders = {
+        "text_encoder": random_encoders.xlnet(folder),
+        "image_encoder": random_encoders.vgg(folder),
+        "joint_encoder": random_encoders.blip(folder),
+    }
+    return preset("fndb", encoders | FNDB).network
+
+
+def fndb_siglip(folder):
+    encoders = {
+        "text_encoder": random_encoders.bert(folder),
+        "image_encoder": random_encoders.resnet(folder),
+        "joint_encoder": random_encoders.siglip(folder),
+    }
+    return preset("fndb-siglip", encoders | FNDB).network
+
+
+def posts(file):
+    def picture(ref):
+        pixels = decode_image((file.parent / ref).read_bytes(), SIZE)
+        return Picture(f"{file.parent / ref}", pixels, fingerprint(pixels))
+
+    examples = [
+        Example(clean_text(post.text), picture(post.images[0]), post.is_fake, post.event)
+        for _, _, post in PostFile(file).posts()
+    ]
+    return Posts(file.name, examples)
+
+
+def workshop(folder, progress=lambda *_: None, device="cpu"):
+    return Workshop(FeatureStore(folder / "features"), device, progress)
+
+
+def quick(config, variant="", **changes):
+    """`config` with a recipe to suit its size."""
+    recipe = {"learning_rate": 3e-3, "epochs": 6, "batch": 8, "folds": 2, "decay": "decoupled"}
+    fields = dict(config)
+    if variant:
+        for field in {"branches", "bands", "features", "fusion"} & fields.keys():
+            del fields[field]
+    return preset(f"{config.architecture}:{variant}", fields | recipe | changes)
+
+
+@contextmanager
+def bundle(config, labelled, out):
+    """Compiled for the length of the block."""
+    with tempfile.TemporaryDirectory() as scratch:
+        trained = train(posts(labelled), quick(config), out, workshop(Path(scratch)))
+    graphs = compiled_graphs(trained)
+    try:
+        yield trained
+    finally:
+        shutil.rmtree(graphs)
