@@ -18,7 +18,7 @@ import torch
 import torch._inductor.config
 
 from model.networks import mfcan
-from model.networks.config import PRESETS
+from model.presets import PRESETS
 from model.runtimes.cpu import precisions
 
 THREADS = len(os.sched_getaffinity(0))
@@ -62,7 +62,7 @@ def best_seconds(call, repeats=7):
 
 @torch.no_grad()
 def main():
-    branches = mfcan.build(PRESETS["mfcan-compact"]).eval().branches()
+    branches = mfcan.build(PRESETS["mfcan-compact"].network).eval().branches()
     inputs = {
         "image": (torch.randint(256, (4, 224, 224, 3), dtype=torch.uint8),),
         "text": (torch.randint(1000, 20_000, (8, 30)), torch.ones(8, 30, dtype=torch.int64)),

@@ -27,10 +27,11 @@ def _shrinker(size: int) -> NDArray[np.float64]:
 
 def fingerprint(pixels: NDArray[np.uint8]) -> bytes:
     """The hash of a picture, then that of its mirror image. Empty for one that is nearly blank."""
-    small = _shrinker(pixels.shape[0]) @ (pixels @ [0.299, 0.587, 0.114]) @ _shrinker(pixels.shape[1]).T
+    luma, (rows, columns) = pixels @ [0.299, 0.587, 0.114], map(_shrinker, pixels.shape[:2])
+    small, mirrored = (rows @ view @ columns.T for view in (luma, luma[:, ::-1]))
     if sum((abs(np.diff(small, axis=axis)) * 100 // 255).sum() for axis in (0, 1)) // 90 < LEAST_QUALITY:
         return b""
-    spectra = (DCT @ view @ DCT.T for view in (small, small[:, ::-1]))
+    spectra = (DCT @ view @ DCT.T for view in (small, mirrored))
     return b"".join(np.packbits((each > np.median(each)).ravel()[::-1]).tobytes() for each in spectra)
 
 

@@ -25,7 +25,7 @@ ENCODING_BATCH = {"cpu": 8, "cuda": 64}
 @cache
 def has_bf16(device: str) -> bool:
     if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 

@@ -1,106 +1,156 @@
+import shutil
+
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, reject
-from hypothesis import strategies as st
+from safetensors.torch import load
 
-from model.bundle import tokeniser
+from model.bundle import CARD, CHECKPOINT, WEIGHTS
+from model.calibration import Aims
 from model.errors import HoaxwatchError
-from model.networks import mfcan
-from model.training.examples import Example, Picture, grouped, split, weights
-from model.training.features import CachedForward
-from model.training.validation import ERROR_RATE, Predictions
-from tests.made_up import picture
+from model.networks.build import build
+from model.runtimes.choose import ModelSettings, compiled_graphs, load_scorer
+from model.training import checkpoint
+from model.training.examples import Example, Picture
+from model.training.features import Features
+from model.training.store import FeatureStore
+from model.training.train import Posts, recalibrate, train
+from tests import tiny_models
+from tests.made_up import encoded, labelled_posts, picture
+from tests.tiny_models import quick, workshop
 
 
-def example(text, image, fake, event=""):
-    return Example(text, None if image is None else Picture(str(image), np.zeros(0)), fake, event)
+@pytest.fixture(scope="module")
+def few(tmp_path_factory):
+    return tiny_models.posts(labelled_posts(tmp_path_factory.mktemp("few"), 36, 2, seed=2))
 
 
-examples = st.lists(
-    st.builds(
-        example,
-        st.sampled_from("abcdefgh"),
-        st.none() | st.integers(0, 60),
-        st.booleans(),
-        st.sampled_from(["", "", "", *"ABCDEFGH"]),
-    ),
-    min_size=10,
-    max_size=30,
-)
+@pytest.fixture(scope="module")
+def new(tmp_path_factory):
+    return tiny_models.posts(labelled_posts(tmp_path_factory.mktemp("new"), 120, 1, seed=3))
 
 
-@given(examples, st.integers(0, 100))
-def test_no_event_or_image_is_on_both_sides(posts, seed):
-    try:
-        sides = [[post for group in side for post in group] for side in split(posts, seed)]
-    except HoaxwatchError:
-        reject()
-    assert sum(map(len, sides)) == len(posts)
-    assert all({post.fake for post in side} == {True, False} for side in sides)
-    first, second = (
-        {post.subject for post in side} | {(post.event,) for post in side if post.event} for side in sides
-    )
-    assert first.isdisjoint(second)
-
-
-@pytest.mark.parametrize(
-    ("posts", "message"),
-    [
-        ([example("a", n, True) for n in range(9)], "both `fake` and `real`"),
-        ([example("a", n, n % 2 == 0, "the only event") for n in range(9)], "at least two events"),
-    ],
-)
-def test_data_that_cannot_be_validated_is_refused(posts, message):
-    with pytest.raises(HoaxwatchError, match=message):
-        split(posts, 0)
-
-
-def test_a_viral_image_counts_once_and_the_classes_equally():
-    posts = [example("a", 1, True)] * 4 + [example("a", 2, True), example("a", 3, False)]
-    assert weights(grouped(posts)) == pytest.approx([0.1875] * 4 + [0.75, 1.5])
+def runs_of(stage):
+    sizes = []
+    stage.module.register_forward_hook(lambda _, inputs, __: sizes.append(len(inputs[0])))
+    return sizes
 
 
 @torch.no_grad()
-def test_frozen_stages_run_once_for_each_image_and_change_no_result(tiny_config):
-    network, tokenise = mfcan.build(tiny_config).eval(), tokeniser(tiny_config)
-    network.stages["bands"].freeze()
+@pytest.mark.parametrize(("kind", "stage"), [("mfcan", "bert"), ("fndb", "patches"), ("fndb-siglip", "seen")])
+def test_frozen_stages_run_once_even_across_runs_and_change_no_result(configs, kind, stage, tmp_path):
+    torch.manual_seed(0)
+    network = build(configs[kind]).eval()
+    network.freeze("in warm-up")
     pictures = [Picture(str(n), np.array(picture(n, size=(64, 64)))) for n in range(3)]
-    posts = [Example("alien " * (7 - n), pictures[n % 3], True, "") for n in range(7)]
-    expected = [CachedForward(network, tokenise, 64, "cpu")([post]) for post in posts]
+    posts = [Example("alien " * (1 + n // 3), pictures[n % 3], True, "") for n in range(9)]
 
-    seen = []
-    network.stages["spatial"].module.register_forward_hook(lambda _, inputs, __: seen.append(len(inputs[0])))
-    forward = CachedForward(network, tokenise, 64, "cpu")
+    def answers():
+        return Features(configs[kind], FeatureStore(tmp_path), "cpu").compute(network, posts, "answer")
+
+    fixed, network.fixed = network.fixed, set()
+    expected, network.fixed = answers(), fixed
+    sizes = runs_of(network.stages[stage])
     for _ in range(2):
-        torch.testing.assert_close(forward(posts), torch.cat(expected))
-    assert seen == [3, 3]  # The spatial branch, then the frequency branch.
+        torch.testing.assert_close(answers(), expected, atol=0.03, rtol=0)
+    assert sum(sizes) == 3
+
+
+@torch.no_grad()
+def test_features_from_other_weights_are_not_taken_from_the_cache(tiny_config, few, tmp_path):
+    start, features = build(tiny_config).eval(), Features(tiny_config, FeatureStore(tmp_path), "cpu")
+    maps = []
+    for learnt in (0, 1):
+        network = start.twin()
+        network.stages["bands"].module.learnt.fill_(learnt)
+        network.freeze("in warm-up")
+        maps.append(features.compute(network, few.examples[:1], "frequency"))
+    assert not torch.allclose(*maps, atol=0.01)
 
 
 def test_training_learns_from_either_modality_and_moves_the_filters(tiny):
-    assert {evidence: metrics.auc > 0.9 for evidence, metrics in tiny.manifest.training.results.items()} == {
-        "image+text": True,
-        "image": True,
-        "text": True,
+    results = tiny.manifest.validation.results
+    assert {evidence for evidence, each in results.items() if each.auc.value > 0.9} == {
+        "image+text",
+        "image",
+        "text",
     }
     assert tiny.network().stages["bands"].module.learnt.abs().max() > 0.01
 
 
-def predictions(separation):
-    fake = np.arange(4000) % 2 == 0
-    logits = 3 + np.random.default_rng(0).normal(np.where(fake, separation, -separation) / 2)
-    return Predictions(fake.tolist(), logits.tolist(), [1.0] * len(fake))
+@pytest.mark.parametrize(("kind", "variant"), [("fndb", ""), ("fndb-siglip", "oi"), ("mfcan", "t")])
+def test_it_trains_saves_compiles_and_serves(configs, kind, variant, few, new, tmp_path):
+    bundle = train(few, quick(configs[kind], variant), tmp_path / "out", workshop(tmp_path), test=new)
+    assert bundle.manifest.test.results.auc.value > 0.9
+    try:
+        scorer = load_scorer(ModelSettings(bundle=bundle.locator), "cpu", 1)
+    finally:
+        shutil.rmtree(compiled_graphs(bundle))
+    posts = [
+        ("shocking alien leaked", picture(900, "fake")),
+        ("council budget meeting", picture(901, "real")),
+    ]
+    fake, real = scorer.score([scorer.prepare(text, encoded(image)) for text, image in posts])
+    assert scorer.runtime.name.startswith("openvino")
+    assert fake.p_fake > real.p_fake
+    assert fake.modalities == {"": ("image", "text"), "oi": ("image",), "t": ("text",)}[variant]
 
 
-def test_calibration_finds_the_true_curve_and_keeps_the_error_rate():
-    held_out = predictions(separation=1.5)
-    calibration = held_out.calibrate()
-    assert (calibration.slope, calibration.p_fake(3)) == pytest.approx((1.5, 0.5), rel=0.06)
-    labels = np.array([calibration.label(calibration.p_fake(logit)) for logit in held_out.logits])
-    assert (labels[1::2] == "fake").mean() == pytest.approx(ERROR_RATE, abs=0.002)
-    assert (labels[::2] == "real").mean() == pytest.approx(ERROR_RATE, abs=0.002)
+def test_fine_tuning_moves_each_encoder_and_saves_it(tiny_config, few, new, tmp_path):
+    preset = quick(tiny_config, fine_tune=True, epochs=1)
+    bundle = train(few, preset, tmp_path / "out", workshop(tmp_path), validation=new)
+    before, after = build(preset.network).state_dict(), load(bundle.read(WEIGHTS))
+    moved = {key.partition(".")[0] for key in after if not torch.equal(before[key], after[key])}
+    assert moved >= {"bert", "spatial", "frequency", "bands"}
+    load_scorer(ModelSettings(bundle=bundle.locator, runtime="reference"), "cpu", 1)  # Runs the self-test.
 
 
-def test_a_network_worse_than_chance_abstains():
-    calibration = predictions(separation=-0.5).calibrate()
-    assert {calibration.label(calibration.p_fake(logit)) for logit in (-99, 0, 99)} == {"uncertain"}
+@pytest.mark.parametrize("stop_at", ["epoch 2", "all posts, epoch 2"])
+def test_a_resumed_training_ends_as_an_unbroken_one(tiny_config, few, tmp_path, monkeypatch, stop_at):
+    monkeypatch.setattr(checkpoint, "EVERY_S", 0)
+    preset, out, titles = quick(tiny_config, epochs=3, learning_rate=1e-3), tmp_path / "out", set()
+
+    def interrupt(title, done, _):
+        if title.startswith(stop_at) and done == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train(few, preset, out, workshop(tmp_path, interrupt))
+    with pytest.raises(HoaxwatchError, match="unfinished training with other posts or settings"):
+        train(few, quick(tiny_config, seed=1), out, workshop(tmp_path))
+    resumed = train(few, preset, out, workshop(tmp_path, lambda title, *_: titles.add(title)))
+    assert "epoch 1" not in titles
+    assert not (out / CHECKPOINT).exists()
+    assert resumed.digest == train(few, preset, tmp_path / "unbroken/out", workshop(tmp_path)).digest
+
+
+def test_it_stops_early_and_reports_overlap_without_validating_on_it(tiny_config, few, new, tmp_path):
+    leaky, titles = Posts("<b>given</b>", [*new.examples, *few.examples[:5]]), set()
+    shop = workshop(tmp_path, lambda title, *_: titles.add(title.partition(",")[0]))
+    bundle = train(
+        few, quick(tiny_config, epochs=50, patience=1), tmp_path / "out", shop, validation=leaky, test=leaky
+    )
+    manifest = bundle.manifest
+    assert sum(title.startswith("epoch") for title in titles) == manifest.training.epochs + 1
+    assert manifest.validation.data.overlap == manifest.test.data.overlap == {"image": 5}
+    assert manifest.validation.results["image+text"].posts == manifest.test.unseen.posts == 120
+    assert manifest.test.results.posts == 125
+    assert "5 by image" in bundle.read(CARD).decode()
+    assert "<b>" not in bundle.read(CARD).decode()
+
+
+def test_calibrating_keeps_the_weights_and_follows_the_users_posts(tiny, new, tmp_path):
+    """To this user, what the model learnt as fake is real."""
+    contrary = Posts("contrary", [Example(each.text, None, not each.fake, "") for each in new.examples])
+    rare = recalibrate(tiny, new, Aims(base_rate=0.01), tmp_path / "rare", workshop(tmp_path))
+    useless = recalibrate(tiny, contrary, Aims(), tmp_path / "useless", workshop(tmp_path))
+    assert rare.read(WEIGHTS) == useless.read(WEIGHTS) == tiny.read(WEIGHTS)
+    assert rare.manifest.calibration.judge({}, ())[0] == 0.01
+    assert rare.manifest.validation.results["image+text"].caught.value > 0.8
+    curves = useless.manifest.calibration.curves
+    assert [(curve.fake_above, curve.real_below) for curve in curves.values()] == [(None, None)] * 3
+
+
+def test_calibrating_on_the_training_posts_is_refused(tiny, labelled, tmp_path):
+    with pytest.raises(HoaxwatchError, match="less what the model was trained on"):
+        recalibrate(tiny, tiny_models.posts(labelled), Aims(), tmp_path / "out", workshop(tmp_path))

@@ -1,10 +1,14 @@
+import hashlib
 import json
 import subprocess
 import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.made_up import labelled_posts
+from tests.made_up import labelled_posts, write_posts
 from tests.support import hoaxwatch
 from topology.local.servers import free_port
 
@@ -58,7 +62,13 @@ def test_a_ctrl_c_is_never_lost_and_a_second_does_not_break_the_clean_up():
         ("run --config nowhere.yaml", "cannot read the settings file"),
         ("run --start soon", "bad setting kafka.start"),
         ("train - --out new --model huge", "no preset 'huge'"),
+        ("train - --out new --model fndb:low", "fndb has no variant 'low'"),
+        ("train - --out new --model mfcan --set heads=7", "cannot be shared among 7 heads"),
+        ("train - --out new --set colour=red", "colour: no such name"),
         ("train - --out ..", "is not empty"),
+        ("score - --model fndb", "hoaxwatch train FILE --model fndb"),
+        ("calibrate - --out new --false-alarms 5", "false_alarms: Input should be less than 1"),
+        ("import weibo .", "tweets"),
     ],
 )
 def test_a_mistake_gets_one_clear_message(arguments, message, tmp_path):
@@ -78,25 +88,60 @@ def test_score_prints_verdicts_in_order_and_reports_bad_lines(tiny):
     assert (result.returncode, json.loads(result.stderr.splitlines()[0])["line"]) == (1, 2)
 
 
-def test_train_makes_a_bundle_that_scores_new_posts(tiny_config, tmp_path):
-    encoders = [
+@pytest.fixture
+def address(tmp_path):
+    """Of a web server for the folder `old`."""
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path / "old")
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_train_keeps_remote_images_and_calibrate_refits_its_bundle(tiny_config, address, tmp_path):
+    local, new = labelled_posts(tmp_path / "old", 24), labelled_posts(tmp_path / "new", 20, 1, seed=1)
+    posts = [json.loads(line) for line in local.read_text().splitlines()]
+    for post in posts:
+        post["images"] = [f"http://{address}/{post['images'][0]}"]
+    remote, archive = write_posts(tmp_path / "remote.jsonl", posts), ("--archive", tmp_path / "archive")
+    env = {"XDG_CACHE_HOME": str(tmp_path), "HOAXWATCH_IMAGES__ALLOW_HOSTS": json.dumps([address])}
+    choices = ["--model", "MFCAN-compact:t+s", "--epochs", 5, "--set", "batch=8", "--set", "image_size=64"]
+    choices += [
         "--text-encoder",
         tiny_config.text_encoder.name,
         "--image-encoder",
         tiny_config.image_encoder.name,
     ]
-    posts, new = labelled_posts(tmp_path / "old", 24), labelled_posts(tmp_path / "new", 20, 1, seed=1)
-    trained = hoaxwatch("train", posts, "--out", tmp_path / "mine", "--epochs", 2, *encoders)
-    assert trained.stdout.startswith("mine@"), trained.stderr
+    trained = hoaxwatch("train", remote, "--out", tmp_path / "mine", *choices, *archive, env=env)
+    assert "72 posts, 36 of them fake; 24 images" in trained.stdout, trained.stderr
+    kept = {file.name: file.read_bytes() for file in (tmp_path / "archive/images").glob("*/*")}
+    assert set(kept.values()) == {file.read_bytes() for file in (local.parent / "images").iterdir()}
+    assert all(hashlib.sha256(data).hexdigest() == name for name, data in kept.items())
 
-    scored = hoaxwatch("score", new, "--model", tmp_path / "mine", "--runtime", "reference")
-    fake = [json.loads(line)["p_fake"] > 0.5 for line in scored.stdout.splitlines()]
-    assert fake == [True, False] * 10
+    # The host is now refused, so the archive is how the training posts are recognised.
+    mixed = write_posts(
+        new.with_name("mixed.jsonl"), [*map(json.loads, new.read_text().splitlines()), posts[0]]
+    )
+    choices = ["--model", tmp_path / "mine", "--base-rate", 0.4, "--out", tmp_path / "refit", *archive]
+    refit = hoaxwatch("calibrate", mixed, *choices, env={"XDG_CACHE_HOME": str(tmp_path)})
+    assert "overlap with the training posts: 1 by image" in refit.stdout, refit.stderr
+    assert "40% of posts are fake" in refit.stdout
+
+    scored = hoaxwatch("score", new, "--model", tmp_path / "refit", "--runtime", "reference")
+    assert [json.loads(line)["p_fake"] > 0.4 for line in scored.stdout.splitlines()] == [True, False] * 10
 
 
-def test_train_refuses_posts_without_labels(tmp_path):
+def test_train_refuses_posts_without_labels(tiny_config, tmp_path):
     result = hoaxwatch(
-        "train", "-", "--out", tmp_path / "new", input='{"id": 1, "text": "a", "label": "humor"}'
+        "train",
+        "-",
+        "--out",
+        tmp_path / "new",
+        "--model",
+        "mfcan:s",
+        "--image-encoder",
+        tiny_config.image_encoder.name,
+        input='{"id": 1, "text": "a", "label": "humor"}',
     )
     assert result.returncode == 1
     assert "`label` must be `fake` or `real`" in result.stderr
