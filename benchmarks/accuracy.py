@@ -27,7 +27,7 @@ FIGURES = ("accuracy", "auc", "caught", "false_alarms", "uncertain")
 def rows(dataset):
     """By name: the model, its changes, and the number of seeds."""
     if dataset == "weibo-jin":
-        return {"mfcan-compact:t": ("mfcan-compact:t", [], 5)}
+        return {"ot": ("fndb-siglip:ot", [], 5)}
     paper = ("mfcan", []) if dataset == "mediaeval" else ("mfcan-weibo", ["fine_tune=false"])
     return {
         "fndb-siglip": ("fndb-siglip", [], 5),

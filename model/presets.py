@@ -101,7 +101,7 @@ PRESETS = {
             image_encoder=RESNET,
             joint_encoder=SIGLIP,
             max_tokens=64,
-            sentences=3,
+            sentences=1,
             layers=(256, 128, 100),
             cues=CUES,
         ),

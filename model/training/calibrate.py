@@ -92,8 +92,9 @@ def _threshold(
         return None
     threshold = max(_quantile(scores[~sought], weights[~sought], 1 - errors / groups[1]), 0)
     found = round(np.average(scores[sought] > threshold, weights=weights[sought]) * groups[0])
-    by_chance = binom.sf(found - 1, groups[0], error_rate)
-    return threshold if by_chance < 0.01 else None
+    # Chance alone would find `error_rate` of them. Posts of one event are alike, so ask for twice those odds.
+    by_luck = binom.sf(found - 1, groups[0], 2 * error_rate / (1 + error_rate))
+    return threshold if by_luck < 0.01 else None
 
 
 def _quantile(values: NDArray[np.float64], weights: NDArray[np.float64], share: float) -> float:

@@ -34,7 +34,7 @@ class Features:
 
     def __init__(self, config: NetworkConfig, store: FeatureStore, device: str) -> None:
         self.modalities = config.modalities
-        self._store, self._device = store, device
+        self._store, self.device = store, device
         self._blank = blank_image(config.image_size)
         self._recipe = (VERSION, config.image_size, device, has_bf16(device))
         self._tokenise = lru_cache(1 << 17)(tokeniser(config))
@@ -47,14 +47,14 @@ class Features:
         if shared and not network.training and network.branch_of[name] == "joint":
             distinct = {post.picture: post for post in posts}
             place = {picture: index for index, picture in enumerate(distinct)}
-            order = torch.tensor([place[post.picture] for post in posts], device=self._device)
+            order = torch.tensor([place[post.picture] for post in posts], device=self.device)
             tensors = self._compute(network, [*distinct.values()], shared, {})
             known = {each: tensor[order] for each, tensor in zip(shared, tensors, strict=True)}
         return self._compute(network, posts, [name], known)[0]
 
     def half_precision(self, *, enabled: bool = True) -> torch.autocast:
         """Several times the speed where the hardware has it, and the precision that serving uses there."""
-        return torch.autocast(self._device, torch.bfloat16, enabled=enabled and has_bf16(self._device))
+        return torch.autocast(self.device, torch.bfloat16, enabled=enabled and has_bf16(self.device))
 
     def prefetch(self, network: Network, posts: Sequence[Example], progress: Progress) -> None:
         """Encoding all at once is quicker than as needed, since texts of one length can go together."""
@@ -72,7 +72,7 @@ class Features:
         for name in network.needs(wanted, network.fixed | known.keys()):
             if name not in known:
                 arrays = (self._cached if name in network.fixed else self._inputs)(network, name, posts)
-                tensor = torch.from_numpy(stack(arrays)).to(self._device)
+                tensor = torch.from_numpy(stack(arrays)).to(self.device)
                 values[name] = tensor.float() if tensor.is_floating_point() else tensor
         return network.compute(values, wanted)
 
@@ -108,7 +108,7 @@ class Features:
     def _encode(
         self, network: Network, name: str, posts: Mapping[str, Example]
     ) -> Iterator[tuple[str, NDArray[np.float16]]]:
-        stage, size = network.stages[name], ENCODING_BATCH[self._device]
+        stage, size = network.stages[name], ENCODING_BATCH[self.device]
         by_length = defaultdict(list)  # Without padding, a text's features are just as long as it is.
         for key, post in posts.items():
             by_length[len(self._tokenise(post.text)[0][0]) if "tokens" in stage.reads else 0].append(key)

@@ -3,11 +3,13 @@
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from itertools import chain, count, islice
 from typing import Any
 
 import torch
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from model.errors import HoaxwatchError
 from model.networks.stages import Network
@@ -75,7 +77,9 @@ class Trainer:
         return post
 
     def _step(self, posts: Sequence[Example]) -> None:
-        with self._features.half_precision():
+        # A CPU's fused attention is several times slower backwards, in bf16, than the plain one.
+        attention = sdpa_kernel(SDPBackend.MATH) if self._features.device == "cpu" else nullcontext()
+        with self._features.half_precision(), attention:
             logits = self._features.compute(self._learner, posts, "logit").float()
         loss = functional.binary_cross_entropy_with_logits(
             logits,

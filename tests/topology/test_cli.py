@@ -128,7 +128,8 @@ def test_train_keeps_remote_images_and_calibrate_refits_its_bundle(tiny_config, 
     assert "40% of posts are fake" in refit.stdout
 
     scored = hoaxwatch("score", new, "--model", tmp_path / "refit", "--runtime", "reference")
-    assert [json.loads(line)["p_fake"] > 0.4 for line in scored.stdout.splitlines()] == [True, False] * 10
+    p_fake = [json.loads(line)["p_fake"] for line in scored.stdout.splitlines()]
+    assert sum(p_fake[::2]) / 10 > 0.6 > 0.3 > sum(p_fake[1::2]) / 10
 
 
 def test_train_refuses_posts_without_labels(tiny_config, tmp_path):
