@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from model.presets import DEFAULT
 from tests.support import eventually, hoaxwatch, started
 from topology.demo.photos import serve_photos
 from topology.local.servers import local_servers
@@ -68,7 +69,7 @@ def run(posts, model, folder):
     print(f"detector: peak {int(peak) >> 10} MB, {cpu:.1f} s of CPU; ms a post: {detector['stage_ms']}")
 
 
-def main(posts, model="mfcan-compact"):
+def main(posts, model=DEFAULT):
     hoaxwatch("score", "-", "--model", model, input="")  # Compiles the model, if need be.
     score(Path(posts), model)
     with tempfile.TemporaryDirectory() as folder:

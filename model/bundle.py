@@ -158,7 +158,7 @@ class Bundle:
         if _shapes(weights) != _shapes(network.trained_state()) or network.signals != self.manifest.signals:
             raise HoaxwatchError(f"the weights in {self.folder} do not fit the network in its manifest")
         network.load_state_dict(weights, strict=False)
-        return network.eval()
+        return network
 
 
 def _shapes(weights: "Mapping[str, Tensor]") -> dict[str, tuple[int, ...]]:

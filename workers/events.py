@@ -165,7 +165,7 @@ class Verdict(Message):
 
     @property
     def lacks_its_image(self) -> bool:
-        return bool(self.images) and "image" not in self.modalities
+        return "image" not in self.modalities and any(each.status != "not_needed" for each in self.images)
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ import torch
 import transformers
 from torch import nn
 
+from model.errors import HoaxwatchError
 from model.hub import Pretrained
 from model.networks import fndb
 from model.networks.build import build
@@ -72,6 +73,20 @@ def test_what_is_attended_to_depends_on_the_query():
     torch.manual_seed(0)
     attention, (one, another, other) = fndb.Attention(PRESETS["fndb"].network), torch.randn(3, 1, 100)
     assert (attention(one, other) - attention(another, other)).abs().max() > 0.01
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"caption_tokens": 128}, "cannot load or run"),
+        ({"joint_encoder": "text_encoder"}, "neither a BLIP nor"),
+    ],
+)
+def test_an_encoder_that_does_not_fit_is_refused(configs, changes, message):
+    config = configs["fndb-siglip"]
+    changes = {field: dict(config).get(value, value) for field, value in changes.items()}
+    with pytest.raises(HoaxwatchError, match=message):
+        build(quick(config, cues=None, **changes).network)
 
 
 def test_the_papers_sizes_and_encoders():

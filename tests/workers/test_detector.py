@@ -170,6 +170,14 @@ def test_a_batch_that_runs_out_of_memory_is_split_and_the_next_ones_stay_small(s
     assert 0 < len(failures) < 10
 
 
+def test_a_model_of_text_alone_fetches_no_image(scorer, tmp_path):
+    scorer.modalities = ("text",)
+    posts = write_posts(tmp_path / "posts", [{"id": "1", "text": "alien", "images": ["a.jpg"]}])
+    (verdict,), _ = detect(posts, [scorer], None)
+    assert (verdict.images[0].status, verdict.modalities) == ("not_needed", ["text"])
+    assert not verdict.lacks_its_image
+
+
 def test_one_failure_of_a_healthy_post_is_not_held_against_it(scorer, tmp_path, monkeypatch):
     calls = itertools.count()
     failing(scorer, monkeypatch, lambda _: next(calls) == 0)

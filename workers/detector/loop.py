@@ -17,7 +17,7 @@ from workers.detector.job import Job
 from workers.detector.settings import BatchSettings
 from workers.detector.timings import Timings
 from workers.events import BadEvent, DeadLetter, ImageReport, Outcome, Post, Verdict
-from workers.images.base import Image, ImageLoader, first_usable
+from workers.images.base import Image, ImageLoader, first_usable, not_needed
 from workers.streams.base import Event, Finished, Stream
 from workers.threads import Pool
 
@@ -133,7 +133,10 @@ class Detector:
                 preparing += time.perf_counter() - start
 
         start = time.perf_counter()
-        prepared, images = await first_usable(self._images, post.images, prepare)
+        if any("image" in scorer.modalities for scorer in self._scorers):
+            prepared, images = await first_usable(self._images, post.images, prepare)
+        else:
+            prepared, images = None, not_needed(post.images)
         self.timings.add("fetch", time.perf_counter() - start - preparing)
         prepared = prepared or await prepare(None)
         self.timings.add("prepare", preparing)

@@ -59,7 +59,9 @@ async def first_usable(
             reports.append(ImageReport(ref=ref, status=unusable.reason, sha256=image.sha256))
         else:
             reports.append(ImageReport(ref=ref, status="ok", sha256=image.sha256))
-            return result, reports + [
-                ImageReport(ref=rest, status="not_needed") for rest in refs[index + 1 :]
-            ]
+            return result, reports + not_needed(refs[index + 1 :])
     return None, reports
+
+
+def not_needed(refs: Sequence[str]) -> list[ImageReport]:
+    return [ImageReport(ref=ref, status="not_needed") for ref in refs]
