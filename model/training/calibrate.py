@@ -1,6 +1,7 @@
 """Fits a calibration to held-out predictions: the probabilities, the thresholds, and what is unfamiliar."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import get_args
 
 import numpy as np
@@ -63,37 +64,37 @@ def _curve(held_out: Sequence[Prediction], signals: Sequence[str], aims: Aims) -
     intercept = line[0] - slopes @ centre
     log_odds = values @ slopes + intercept
 
-    fakes, reals = (
-        len({each.post.subject for each in held_out if each.post.fake == side}) for side in (True, False)
-    )
-    real_below = _threshold(-log_odds, ~fake, weights, (reals, fakes), aims.misses)
+    real_below = _threshold(held_out, -log_odds, ~fake, aims.misses)
     return Curve(
         weights=dict(zip(names, slopes, strict=True)),
         intercept=intercept,
-        fake_above=_threshold(log_odds, fake, weights, (fakes, reals), aims.false_alarms),
+        fake_above=_threshold(held_out, log_odds, fake, aims.false_alarms),
         real_below=None if real_below is None else -real_below,
     )
 
 
 def _threshold(
-    scores: NDArray[np.float64],
-    sought: NDArray[np.bool_],
-    weights: NDArray[np.float64],
-    groups: tuple[int, int],
-    error_rate: float,
+    held_out: Sequence[Prediction], scores: NDArray[np.float64], sought: NDArray[np.bool_], error_rate: float
 ) -> float | None:
-    """The score above which a post can be said to be one of the `sought`, or None if there is no such score.
+    """The score above which a post can be said to be one of the `sought`, or None if there is none.
 
-    `groups` counts the sought and the others. Few groups leave the rate in doubt, so the threshold allows
-    fewer errors than their share (Tong, Feng and Li's umbrella algorithm, 2018).
+    Few groups leave the rate in doubt, so the threshold allows fewer errors than their share (Tong, Feng
+    and Li's umbrella algorithm, 2018). The rate must hold by posts too, where one viral image can break it.
     """
-    errors = binom.ppf(DOUBT, groups[1], error_rate) - 1
-    if errors < 0:
+    by_group, by_post = np.array([(each.weight, each.post.stands_for) for each in held_out]).T
+    targets, others = (
+        len({each.post.subject for each in compress(held_out, side)}) for side in (sought, ~sought)
+    )
+    if (errors := binom.ppf(DOUBT, others, error_rate) - 1) < 0:
         return None
-    threshold = max(_quantile(scores[~sought], weights[~sought], 1 - errors / groups[1]), 0)
-    found = round(np.average(scores[sought] > threshold, weights=weights[sought]) * groups[0])
+    threshold = max(
+        _quantile(scores[~sought], by_group[~sought], 1 - errors / others),
+        _quantile(scores[~sought], by_post[~sought], 1 - error_rate),
+        0,
+    )
+    found = round(np.average(scores[sought] > threshold, weights=by_group[sought]) * targets)
     # Chance alone would find `error_rate` of them. Posts of one event are alike, so ask for twice those odds.
-    by_luck = binom.sf(found - 1, groups[0], 2 * error_rate / (1 + error_rate))
+    by_luck = binom.sf(found - 1, targets, 2 * error_rate / (1 + error_rate))
     return threshold if by_luck < 0.01 else None
 
 

@@ -33,6 +33,8 @@ class Example:
     fake: bool
     event: str
     """Empty where it is not known."""
+    stands_for: float = 1
+    """How many posts, counting those of its group that were thinned out."""
 
     @property
     def subject(self) -> Picture | str:
@@ -68,7 +70,14 @@ def flat(groups: Iterable[Group]) -> list[Example]:
 
 def thinned(groups: Iterable[Group], most: int = POSTS_PER_GROUP) -> list[Group]:
     """The same few posts of each group whatever the seed, so that runs share their cached features."""
-    return [group if len(group) <= most else random.Random(0).sample(group, most) for group in groups]
+    return [group if len(group) <= most else _sample(group, most) for group in groups]
+
+
+def _sample(group: Group, size: int) -> Group:
+    share = len(group) / size
+    return [
+        replace(post, stands_for=post.stands_for * share) for post in random.Random(0).sample(group, size)
+    ]
 
 
 def weights(groups: Sequence[Group]) -> list[float]:

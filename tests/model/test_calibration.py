@@ -7,7 +7,7 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 from model.calibration import Aims
 from model.metrics import Outcome, measure
 from model.training.calibrate import DOUBT, UNFAMILIAR, calibrate
-from model.training.examples import Example
+from model.training.examples import Example, thinned
 from model.training.predictions import Prediction
 
 TEXT = ("text",)
@@ -39,6 +39,13 @@ def test_the_error_rates_are_those_asked_for(false_alarms, misses):
     labels = verdicts(calibration, held_out(20_000, seed=1, logit=1.5))
     assert false_alarms / 2 < (labels[1::2] == "fake").mean() <= false_alarms
     assert misses / 2 < (labels[::2] == "real").mean() <= misses
+
+
+def test_a_viral_real_post_counts_against_the_budget_with_all_its_reposts():
+    (viral, *_), *_ = thinned([[Example("viral", None, False, "")] * 300], 1)
+    predictions = [*held_out(logit=3), Prediction(viral, TEXT, {"logit": 5}, 1)]
+    with_it, without = (calibrate({"text": each}, Aims()) for each in (predictions, predictions[:-1]))
+    assert [each.judge({"logit": 4.99}, TEXT)[1] for each in (with_it, without)] == ["uncertain", "fake"]
 
 
 def test_few_held_out_posts_seldom_break_the_budget():
