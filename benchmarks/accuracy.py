@@ -27,7 +27,7 @@ FIGURES = ("accuracy", "auc", "caught", "false_alarms", "uncertain")
 def rows(dataset):
     """By name: the model, its changes, and the number of seeds."""
     if dataset == "weibo-jin":
-        return {"ot": ("fndb-siglip:ot", [], 5)}
+        return {"ot": ("fndb-siglip:ot", [], 3)}
     paper = ("mfcan", []) if dataset == "mediaeval" else ("mfcan-weibo", ["fine_tune=false"])
     return {
         "fndb-siglip": ("fndb-siglip", [], 5),
@@ -36,7 +36,7 @@ def rows(dataset):
         "no-cues": ("fndb-siglip", [NO_CUES], 3),
         **{name: (f"fndb-siglip:{name}", [NO_CUES], 3) for name in VARIANTS["fndb"]},
         **{name: (f"mfcan-compact:{name}", [FIXED_FILTERS], 3) for name in VARIANTS["mfcan"]},
-        **{f"heads-{n}": ("mfcan-compact", [FIXED_FILTERS, f"heads={n}"], 3) for n in (4, 8, 16)},
+        **{f"heads-{n}": ("mfcan-compact", [FIXED_FILTERS, f"heads={n}"], 3) for n in (4, 16)},
     }
 
 
