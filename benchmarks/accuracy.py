@@ -1,6 +1,6 @@
 """Trains the models and the ablations of docs/models.md, and prints their tables.
 
-Usage: python -m benchmarks.accuracy mediaeval|weibo-mfan|weibo-jin DATA OUT [ROW ...]
+Usage: python -m benchmarks.accuracy mediaeval|weibo-mfan|weibo-mfan-folds|weibo-jin DATA OUT [ROW ...]
 
 DATA holds train.jsonl and test.jsonl. Each run is a `hoaxwatch train`, with its bundle in OUT. Finished
 runs are kept, so the command can be repeated, or shared between processes by naming ROWs.
@@ -13,7 +13,7 @@ from pathlib import Path
 
 from model.bundle import MANIFEST, Bundle
 from model.presets import VARIANTS
-from model.training.train import train
+from model.training.train import Posts, train
 from topology.cli.train import chosen_preset, session
 from topology.logs import configure_logs
 from topology.settings import Settings
@@ -26,17 +26,17 @@ FIGURES = ("accuracy", "auc", "caught", "false_alarms", "uncertain")
 
 def rows(dataset):
     """By name: the model, its changes, and the number of seeds."""
+    if dataset == "weibo-mfan-folds":
+        return {"ni": ("fndb-siglip:ni", [NO_CUES], 5)}
     if dataset == "weibo-jin":
         return {"ot": ("fndb-siglip:ot", [], 3)}
-    paper = ("mfcan", []) if dataset == "mediaeval" else ("mfcan-weibo", ["fine_tune=false"])
-    return {
+    alone = {"paper-size": ("mfcan", [], 1)} if dataset == "mediaeval" else {}
+    return alone | {
         "fndb-siglip": ("fndb-siglip", [], 5),
         "mfcan-compact": ("mfcan-compact", [], 5),
-        "paper-size": (*paper, 1),
         "no-cues": ("fndb-siglip", [NO_CUES], 3),
         **{name: (f"fndb-siglip:{name}", [NO_CUES], 3) for name in VARIANTS["fndb"]},
         **{name: (f"mfcan-compact:{name}", [FIXED_FILTERS], 3) for name in VARIANTS["mfcan"]},
-        **{f"heads-{n}": ("mfcan-compact", [FIXED_FILTERS, f"heads={n}"], 3) for n in (4, 16)},
     }
 
 
@@ -65,11 +65,17 @@ def main(dataset, data, out, *chosen):
     with session(settings, archive=None) as work:
         read = functools.cache(lambda file, size: work.read(PostFile(Path(data, f"{file}.jsonl")), size))
 
+        def posts_for(role, size):
+            posts = read(files[role], size)
+            if role == "posts" and dataset == "weibo-mfan-folds":
+                return Posts("train and validation", [*posts.examples, *read("validation", size).examples])
+            return posts
+
         def run(model, changes, seed, folder):
             if (folder / MANIFEST).exists():
                 return Bundle.open(str(folder))
             preset = chosen_preset(model, changes + (CHINESE if dataset != "mediaeval" else []), seed=seed)
-            posts = {role: read(file, preset.network.image_size) for role, file in files.items()}
+            posts = {role: posts_for(role, preset.network.image_size) for role in files}
             return train(preset=preset, out=folder, shop=work.shop, **posts)
 
         for name in chosen or rows(dataset):

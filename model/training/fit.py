@@ -2,6 +2,7 @@
 
 import copy
 import random
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, cast
@@ -82,15 +83,20 @@ class Fitting:
             self.progress(title, done, sum(trainer.steps for trainer in trainers))
         return state | {"epoch": state["epoch"] + 1, "trainers": [trainer.state() for trainer in trainers]}
 
-    def _auc(self, networks: Sequence[Network], held_out: Sequence[Sequence[Group]]) -> float:
+    def _auc(self, networks: Sequence[Network], held_out: Sequence[list[Group]]) -> float:
+        """The mean of the folds. Pooled, it would mostly show how far apart their logits lie."""
         with self.features.half_precision():
-            logits = [
-                outputs(self.features, network, flat(groups), "logit").float()
+            folds = [
+                (groups, outputs(self.features, network, flat(groups), "logit").float())
                 for network, groups in zip(networks, held_out, strict=True)
             ]
-        groups = [group for groups in held_out for group in groups]
-        labels = [post.fake for group in groups for post in group]
-        return float(roc_auc_score(labels, torch.cat(logits), sample_weight=weights(groups)))
+        pooled = [group for groups in held_out for group in groups], torch.cat([each for _, each in folds])
+        mixed = [fold for fold in folds if len({group[0].fake for group in fold[0]}) == 2] or [pooled]
+        aucs = [
+            roc_auc_score([post.fake for post in flat(groups)], logits, sample_weight=weights(groups))
+            for groups, logits in mixed
+        ]
+        return statistics.fmean(aucs, [len(groups) for groups, _ in mixed])
 
     def _familiarised(self, trainer: Trainer) -> Network:
         """Tells the trainer's network what its posts are like."""

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -122,6 +123,12 @@ def test_a_resumed_training_ends_as_an_unbroken_one(tiny_config, few, tmp_path, 
     assert "epoch 1" not in titles
     assert not (out / CHECKPOINT).exists()
     assert resumed.digest == train(few, preset, tmp_path / "unbroken/out", workshop(tmp_path)).digest
+
+
+def test_it_trains_where_no_fold_has_both_labels(tiny_config, few, tmp_path):
+    apart = [replace(post, event=f"{post.fake}{n // 4 % 2}") for n, post in enumerate(few.examples)]
+    bundle = train(Posts("apart", apart), quick(tiny_config, folds=4), tmp_path / "out", workshop(tmp_path))
+    assert bundle.manifest.validation.results["image+text"].auc.value > 0.8
 
 
 def test_it_stops_early_and_reports_overlap_without_validating_on_it(tiny_config, few, new, tmp_path):
