@@ -21,7 +21,7 @@ chaos: .venv/installed-dev
 install: .venv/installed
 
 gpu-check: .venv/installed-dev
-	$(BIN)/pytest tests/model/test_runtimes.py -k cuda
+	$(BIN)/pytest tests/model/test_runtimes.py tests/model/test_cuda_training.py -k cuda
 	$(BIN)/python -m benchmarks.gpu
 
 $(BIN)/pip:

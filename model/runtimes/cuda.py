@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from timm.models import ResNet
 from torch import Tensor, nn
 from torch.fx.experimental.optimization import fuse
 
@@ -57,9 +58,7 @@ class CudaRuntime:
     @torch.no_grad()
     def __init__(self, network: Network, example: Mapping[str, NDArray[Any]]) -> None:
         """Takes `network` over, converting it in place."""
-        _fold_batch_norms(network.eval())
-        network.to("cuda", torch.float16).to(memory_format=torch.channels_last)
-        self._network = network  # The graphs point into its weights.
+        self._network = _converted(network)  # The graphs point into its weights.
         rows = {name: torch.from_numpy(x).cuda() for name, x in example.items()}
 
         # One pool serves every graph, as only one runs at a time and its outputs are copied out at once.
@@ -68,7 +67,8 @@ class CudaRuntime:
         for branch, part in network.branches().items():
             for size in reversed(BATCH_SIZES):
                 batch = [torch.stack([rows[name]] * size) for name in part.inputs]
-                self._graphs[branch, size] = Graph(part, batch, pool)
+                with torch.device("cuda"):  # XLNet makes a mask on the default device.
+                    self._graphs[branch, size] = Graph(part, batch, pool)
             rows.update(zip(part.outputs, self._graphs[branch, 1].example, strict=True))
 
     @torch.no_grad()
@@ -92,7 +92,11 @@ class CudaRuntime:
         ]
 
 
-def _fold_batch_norms(network: nn.Module) -> None:
-    for module in list(network.modules()):
-        if isinstance(module, ImageEncoder):
+def _converted(network: Network) -> Network:
+    for module in list(network.eval().modules()):
+        if isinstance(module, ImageEncoder) and isinstance(module.model, ResNet):  # A VGG cannot be traced.
             module.model = fuse(module.model)
+    for module in network.cuda().modules():
+        if not isinstance(module, nn.BatchNorm1d):  # A variance can pass 65,504, the most that fp16 holds.
+            module._apply(lambda each: each.half() if each.is_floating_point() else each, recurse=False)
+    return network.to(memory_format=torch.channels_last)

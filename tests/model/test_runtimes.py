@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from model.networks.build import build
-from model.runtimes import cpu
+from model.presets import preset
 from model.runtimes.cuda import CudaRuntime
-from model.runtimes.export import export
+from model.runtimes.parity import probe_signals
 from model.runtimes.reference import ReferenceRuntime
 from model.tokens import tokeniser
 from tests.made_up import WORDS, picture
@@ -19,7 +19,8 @@ from tests.tiny_models import SIZE
 
 @pytest.fixture(scope="module", params=["mfcan", "fndb", "fndb-siglip"])
 def config(request, configs):
-    return configs[request.param]
+    """Its texts are long enough to be padded to more than one length."""
+    return configs[request.param].model_copy(update={"max_tokens": 72})
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +31,8 @@ def network(config):
 
 @pytest.fixture(scope="module")
 def graphs(network, config, tmp_path_factory):
+    from model.runtimes.export import export
+
     folder = tmp_path_factory.mktemp("graphs")
     export(network, config.example(), folder)
     return folder
@@ -43,6 +46,8 @@ def runtime(request, network, config):
         if not torch.cuda.is_available():
             pytest.skip("there is no GPU")
         return CudaRuntime(copy.deepcopy(network), config.example())
+    from model.runtimes import cpu  # A GPU's machine need not have OpenVINO.
+
     if request.param not in cpu.precisions():
         pytest.skip("this processor has no bf16")
     return cpu.CpuRuntime(request.getfixturevalue("graphs"), request.param, threads=2)
@@ -53,7 +58,7 @@ def posts(config):
     rng, tokenise = random.Random(0), tokeniser(config)
     images = [(np.array(picture(seed, ("fake", "real")[seed % 2], (SIZE, SIZE))),) for seed in range(150)]
     words = [*WORDS["fake"], *WORDS["real"], ". A", "! B"]
-    texts = [tokenise(" ".join(rng.choices(words, k=rng.randrange(25))))[0] for _ in images]
+    texts = [tokenise(" ".join(rng.choices(words, k=rng.randrange(rng.choice([25, 90])))))[0] for _ in images]
     return lambda count: (images[:count], texts[:count])
 
 
@@ -89,3 +94,15 @@ def test_features_outlive_later_calls(runtime, posts):
     for other in range(1, 4):
         assert signals(runtime, [images[other]], [texts[other]]).tolist() != before
     assert runtime.fuse([image + text]).tolist() == before
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@pytest.mark.parametrize("name", ["mfcan:t", "mfcan:f", "mfcan:concat", "fndb:ot", "fndb:oi", "fndb:om"])
+def test_cuda_runs_a_network_that_lacks_parts(configs, name):
+    whole = dict(configs[name.partition(":")[0]])
+    kept = whole.keys() - {"branches", "bands", "features", "fusion"}
+    config = preset(name, {field: whole[field] for field in kept}).network
+    network, tokenise = build(config), tokeniser(config)
+    expected = probe_signals(ReferenceRuntime(network), tokenise, config)
+    found = probe_signals(CudaRuntime(network, config.example()), tokenise, config)
+    np.testing.assert_allclose(found, expected, atol=0.04)
