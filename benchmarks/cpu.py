@@ -27,7 +27,7 @@ def score(posts, model):
     print("| `score` | runtime | posts/s | mean, largest change | same side of 0.5 |\n|---|---|---|---|---|")
     scores = {}
     for flags in (REFERENCE, "--no-cache", ""):
-        result = hoaxwatch("score", posts, "--model", model, *flags.split())
+        result = hoaxwatch("score", posts, "--model", model, *flags.split(), timeout=None)
         summary = json.loads(result.stderr.splitlines()[-1])
         scores[flags] = np.array([json.loads(line)["p_fake"] for line in result.stdout.splitlines()])
         change = abs(scores[flags] - scores[REFERENCE])

@@ -28,10 +28,10 @@ def environment(settings=None, **variables):
     return (settings.as_environment() if settings else os.environ) | variables
 
 
-def hoaxwatch(*arguments, settings=None, env=None, **options):
+def hoaxwatch(*arguments, settings=None, env=None, timeout=400, **options):
     command = [HOAXWATCH, *map(str, arguments)]
     env = environment(settings, **env or {})
-    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=400, **options)
+    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=timeout, **options)
 
 
 @contextmanager
