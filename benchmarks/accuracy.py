@@ -27,7 +27,7 @@ FIGURES = ("accuracy", "auc", "caught", "false_alarms", "uncertain")
 def rows(dataset):
     """By name: the model, its changes, and the number of seeds."""
     if dataset == "weibo-mfan-folds":
-        return {"ni": ("fndb-siglip:ni", [NO_CUES], 5), "fndb-siglip": ("fndb-siglip", [], 5)}
+        return {"ni": ("fndb-siglip:ni", [NO_CUES], 5)}
     if dataset == "weibo-jin":
         return {"ot": ("fndb-siglip:ot", [], 3)}
     alone = {"paper-size": ("mfcan", [], 1)} if dataset == "mediaeval" else {}
