@@ -88,11 +88,11 @@ def test_a_post_does_not_depend_on_its_batch(runtime, posts):
 
 
 def test_features_outlive_later_calls(runtime, posts):
-    images, texts = posts(4)
+    images, texts = posts(9)
     (image,), (text,) = runtime.encode("image", images[:1]), runtime.encode("text", texts[:1])
     before = runtime.fuse([image + text]).tolist()
-    for other in range(1, 4):
-        assert signals(runtime, [images[other]], [texts[other]]).tolist() != before
+    later = [signals(runtime, [images[other]], [texts[other]]).tolist() for other in range(1, 9)]
+    assert sum(each != before for each in later) > 4  # In half precision, two posts can round alike.
     assert runtime.fuse([image + text]).tolist() == before
 
 

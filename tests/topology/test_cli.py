@@ -85,7 +85,8 @@ def test_score_prints_verdicts_in_order_and_reports_bad_lines(tiny):
     verdict, withdrawal = map(json.loads, result.stdout.splitlines())
     assert (verdict["meta"], verdict["model"], withdrawal["verdict"]) == ({"by": "é"}, tiny.id, "withdrawn")
     assert verdict["version"] < withdrawal["version"]
-    assert (result.returncode, json.loads(result.stderr.splitlines()[0])["line"]) == (1, 2)
+    bad_lines = [json.loads(line)["line"] for line in result.stderr.splitlines() if '"bad line"' in line]
+    assert (result.returncode, bad_lines) == (1, [2])
 
 
 @pytest.fixture
