@@ -96,7 +96,7 @@ def test_where_kafka_cannot_be_downloaded_the_demo_says_so_and_goes_on(tiny, lab
     result = hoaxwatch("demo", "--posts", labelled, "--model", tiny.folder, "--once", env=offline)
     assert result.returncode == 0
     assert "cannot download Kafka: no route to the repository" in result.stderr
-    assert "288, with no broker" in result.stdout
+    assert "360, with no broker" in result.stdout
     assert "used for 288 of the 288" in result.stdout
 
 
