@@ -97,7 +97,7 @@ def test_where_kafka_cannot_be_downloaded_the_demo_says_so_and_goes_on(tiny, lab
     assert result.returncode == 0
     assert "cannot download Kafka: no route to the repository" in result.stderr
     assert "360, with no broker" in result.stdout
-    assert "used for 288 of the 288" in result.stdout
+    assert "used for 360 of the 360" in result.stdout
 
 
 def test_a_post_cannot_drive_the_terminal(tiny):
