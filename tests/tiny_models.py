@@ -38,22 +38,14 @@ def mfcan(folder):
     return preset("mfcan", encoders | sizes).network
 
 
-def fndb(folder):
-    encoders = {
-        "text_encoder": random_encoders.xlnet(folder),
-        "image_encoder": random_encoders.vgg(folder),
-        "joint_encoder": random_encoders.blip(folder),
-    }
-    return preset("fndb", encoders | FNDB).network
+def fndb(folder, name="fndb", kinds=("xlnet", "vgg", "blip")):
+    roles = ("text_encoder", "image_encoder", "joint_encoder")
+    encoders = {role: getattr(random_encoders, kind)(folder) for role, kind in zip(roles, kinds, strict=True)}
+    return preset(name, encoders | FNDB).network
 
 
 def fndb_siglip(folder):
-    encoders = {
-        "text_encoder": random_encoders.bert(folder),
-        "image_encoder": random_encoders.resnet(folder),
-        "joint_encoder": random_encoders.siglip(folder),
-    }
-    return preset("fndb-siglip", encoders | FNDB).network
+    return fndb(folder, "fndb-siglip", ("bert", "resnet", "siglip"))
 
 
 def posts(file):
