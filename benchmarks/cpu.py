@@ -43,7 +43,7 @@ def score(posts, model):
 
 
 def run(posts, model, folder):
-    parsed = [post for _, _, post in PostFile(posts).posts()]
+    parsed = [post for _, post in PostFile(posts).posts()]
     refs = {ref for post in parsed for ref in post.images}
     with local_servers(folder) as servers, serve_photos(posts.parent, refs) as base:
         settings = Settings(

@@ -55,7 +55,7 @@ def posts(file):
 
     examples = [
         Example(clean_text(post.text), picture(post.images[0]), post.is_fake, post.event)
-        for _, _, post in PostFile(file).posts()
+        for _, post in PostFile(file).posts()
     ]
     return Posts(file.name, examples)
 

@@ -14,7 +14,9 @@ from model.errors import HoaxwatchError, describe
 from model.runtimes.choose import ModelSettings
 from model.schema import Section
 from workers.detector.settings import BatchSettings
+from workers.feeds.settings import BlueskySettings
 from workers.images.settings import ImageSettings
+from workers.posts.settings import PostSettings
 from workers.streams.settings import KafkaSettings, TopicSettings
 from workers.view.settings import RedisSettings
 
@@ -60,6 +62,8 @@ class Settings(BaseSettings):
     kafka: KafkaSettings = KafkaSettings()
     topics: TopicSettings = TopicSettings()
     redis: RedisSettings = RedisSettings()
+    posts: PostSettings = PostSettings()
+    bluesky: BlueskySettings = BlueskySettings()
     model: ModelSettings = ModelSettings()
     images: ImageSettings = ImageSettings()
     batching: BatchSettings = BatchSettings()

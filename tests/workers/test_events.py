@@ -167,7 +167,7 @@ def test_a_file_as_windows_saves_it_with_bad_lines_among_the_good(tmp_path):
     lines = [b"\xef\xbb\xbf" + post, b"", b"oops", b"x" * 3 * MAX_EVENT_BYTES, post]
     (tmp_path / "posts").write_bytes(b"\r\n".join(lines))
     file = PostFile(tmp_path / "posts")
-    assert [(number, line) for number, line, _ in file.posts()] == [(1, post), (5, post)]
+    assert [(number, each.text) for number, each in file.posts()] == [(1, "a"), (5, "a")]
     with pytest.raises(HoaxwatchError, match="2 of the lines"):
         file.raise_for_bad_lines()
 
@@ -179,7 +179,7 @@ def test_a_file_as_windows_saves_it_with_bad_lines_among_the_good(tmp_path):
 def test_a_file_of_another_kind_gets_one_message(tmp_path, content, cause):
     (tmp_path / "posts").write_bytes(content)
     with pytest.raises(HoaxwatchError, match=cause):
-        list(PostFile(tmp_path / "posts").lines())
+        list(PostFile(tmp_path / "posts").posts())
 
 
 def test_a_missing_file_is_named():

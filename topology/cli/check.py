@@ -1,7 +1,7 @@
 """`check`: a trial of the settings that writes nothing, and is safe beside a running service."""
 
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 
@@ -39,7 +39,7 @@ class Checks:
         return True
 
 
-def check_settings(settings: Settings) -> None:
+def check_settings(settings: Settings, patterns: Sequence[str]) -> None:
     checks = Checks()
     _check_kafka(checks, settings)
     checks.run(f"Redis at {settings.redis.address}", lambda: "; ".join(Store(settings.redis).refusals()))

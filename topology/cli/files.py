@@ -4,32 +4,29 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import structlog
 
 from topology.settings import Settings
-from workers.events import Verdict
+from workers.events import Post, Verdict
 from workers.images.settings import WEB
 from workers.posts.reader import PostFile
 
 log = structlog.get_logger()
 
 
-def feed_posts(path: Path, settings: Settings, rate: float | None) -> None:
+def feed_posts(patterns: Sequence[str], settings: Settings, rate: float | None) -> None:
     from workers.streams.feed import feed, paced
 
-    file = PostFile(path)
+    file = PostFile(patterns[0], settings.posts)
 
-    def posts() -> Iterator[tuple[str, bytes]]:
+    def posts() -> Iterator[Post]:
         hint_due = settings.images.base is None
-        for _, line, post in file.posts():
+        for _, post in file.posts():
             if hint_due and not all(ref.lower().startswith(WEB) for ref in post.images):
-                log.warning(
-                    "images are relative: the service needs images.base for them", folder=str(file.folder)
-                )
+                log.warning("images are relative: the service needs images.base for them", folder=file.base)
                 hint_due = False
-            yield post.id, line
+            yield post
 
     log.info(
         "fed", posts=feed(paced(posts(), rate), settings.kafka, settings.topics), topic=settings.topics.posts
@@ -37,10 +34,10 @@ def feed_posts(path: Path, settings: Settings, rate: float | None) -> None:
     file.raise_for_bad_lines()
 
 
-def score_posts(path: Path, settings: Settings) -> None:
+def score_posts(patterns: Sequence[str], settings: Settings) -> None:
     from topology.inprocess import local_scorer, score_file
 
-    file, scorer, counts = PostFile(path), local_scorer(settings), Counter[str]()
+    file, scorer, counts = PostFile(patterns[0], settings.posts), local_scorer(settings), Counter[str]()
 
     def emit(verdicts: Sequence[Verdict]) -> None:
         sys.stdout.buffer.write("".join(f"{verdict.model_dump_json()}\n" for verdict in verdicts).encode())
@@ -50,7 +47,7 @@ def score_posts(path: Path, settings: Settings) -> None:
         counts.update(posts=len(verdicts))
 
     start = time.perf_counter()
-    score_file(file, scorer, settings.with_changes(images={"base": str(file.folder)}), emit)
+    score_file(file, scorer, settings.with_changes(images={"base": file.base}), emit)
     rate = round(counts["posts"] / (time.perf_counter() - start), 1)
     log.info("scored", **counts, posts_per_s=rate, model=scorer.model, runtime=scorer.runtime.name)
     file.raise_for_bad_lines()

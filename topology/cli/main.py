@@ -4,13 +4,28 @@ import resource
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
-if TYPE_CHECKING:
-    from topology.settings import Settings
+from topology.cli import feeding
+from topology.cli.options import (
+    Config,
+    Format,
+    ImageArchive,
+    Json,
+    Model,
+    NewBundle,
+    NoCache,
+    Posts,
+    Reasons,
+    Runtime,
+    Since,
+    Until,
+    model_flags,
+    settings_of,
+)
 
 app = typer.Typer(
     help="A streaming detector of fake news: posts in from Kafka, verdicts out to Kafka and Redis.",
@@ -20,58 +35,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Posts = Annotated[Path, Argument(metavar="FILE", help="Posts as JSON Lines, or - for standard input.")]
-Config = Annotated[Path | None, Option(metavar="FILE", help="A YAML file of settings.")]
-Model = Annotated[
-    str | None, Option(metavar="NAME|DIR", help="A shipped model or a bundle. [default: fndb-siglip]")
-]
-Runtime = Annotated[Literal["auto", "reference"] | None, Option(help="Compiled (auto), or eager fp32.")]
-NoCache = Annotated[bool, Option("--no-cache", help="Encode every image and text, however often it repeats.")]
-Rate = Annotated[float | None, Option(min=0, metavar="N", help="Send at most N posts a second.")]
-Since = Annotated[
-    str | None, Option(metavar="TIME", help="From this ISO 8601 time, or age such as 90m or 2d.")
-]
-Until = Annotated[str | None, Option(metavar="TIME", help="Up to this time or age.")]
-Reasons = Annotated[
-    list[str] | None,
-    Option(
-        "--reason", metavar="NAME", help="not_json, not_a_post, too_large, failed or crashed. Repeatable."
-    ),
-]
-NewBundle = Annotated[Path, Option("--out", metavar="DIR", help="The new bundle's folder, which names it.")]
-ImageArchive = Annotated[
-    Path | None, Option(metavar="DIR", help="Where downloaded images are kept. [default: in the cache]")
-]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
-
-
-def _settings(config: Path | None, **flags: dict[str, Any]) -> "Settings":
-    from topology.logs import configure_logs
-    from topology.settings import load_settings
-
-    settings = load_settings(config, **flags)
-    configure_logs(settings.log)
-    return settings
-
-
-def _model_flags(model: str | None, runtime: str | None, no_cache: bool) -> dict[str, Any]:
-    return {"bundle": model, "runtime": runtime, "cache_mb": 0 if no_cache else None}
-
-
-@app.command()
-def demo(
-    posts: Annotated[Path | None, Option(metavar="FILE", help="Posts to stream. [default: samples]")] = None,
-    once: Annotated[bool, Option("--once", help="Exit when every post is answered.")] = False,
-    rate: Rate = None,
-    model: Model = None,
-    runtime: Runtime = None,
-    no_cache: NoCache = False,
-    config: Config = None,
-) -> None:
-    """Stream posts through a local Kafka, Ray and Redis to live verdicts."""
-    from topology.demo.run import run_demo
-
-    run_demo(_settings(config, model=_model_flags(model, runtime, no_cache)), posts, rate, once=once)
+app.command()(feeding.demo)
+app.command()(feeding.feed)
 
 
 @app.command()
@@ -87,7 +52,7 @@ def local(
 
     from topology.local.servers import local_servers
 
-    _settings(None)
+    settings_of(None)
     with suppress(KeyboardInterrupt), local_servers(folder, kafka_port, redis_port) as servers:
         typer.echo(f"export HOAXWATCH_KAFKA__BOOTSTRAP_SERVERS={servers.bootstrap_servers}")
         typer.echo(f"export HOAXWATCH_REDIS__URL={servers.redis_url}")
@@ -111,23 +76,21 @@ def run(
     from topology.service.run import run_service
 
     with suppress(KeyboardInterrupt):
-        run_service(_settings(config, kafka={"start": start}, model=_model_flags(model, runtime, no_cache)))
+        run_service(settings_of(config, kafka={"start": start}, model=model_flags(model, runtime, no_cache)))
 
 
 @app.command()
-def check(config: Config = None) -> None:
-    """Try the connections and permissions that the service needs. Writes nothing."""
+def check(
+    posts: Annotated[
+        list[str] | None, Argument(metavar="[FILE]...", help="Only show how these are read, with no servers.")
+    ] = None,
+    dialect: Format = None,
+    config: Config = None,
+) -> None:
+    """Try the service's connections and permissions, and show ten posts as they are read. Writes nothing."""
     from topology.cli.check import check_settings
 
-    check_settings(_settings(config))
-
-
-@app.command()
-def feed(posts: Posts, rate: Rate = None, config: Config = None) -> None:
-    """Send a file of posts to the posts topic."""
-    from topology.cli.files import feed_posts
-
-    feed_posts(posts, _settings(config), rate)
+    check_settings(settings_of(config, posts={"format": dialect}), posts or ())
 
 
 @app.command()
@@ -136,12 +99,15 @@ def score(
     model: Model = None,
     runtime: Runtime = None,
     no_cache: NoCache = False,
+    dialect: Format = None,
     config: Config = None,
 ) -> None:
-    """Print the verdicts for a file of posts as JSON Lines, with no servers."""
+    """Print the verdicts for files of posts as JSON Lines, with no servers."""
     from topology.cli.files import score_posts
 
-    score_posts(posts, _settings(config, model=_model_flags(model, runtime, no_cache)))
+    score_posts(
+        posts, settings_of(config, posts={"format": dialect}, model=model_flags(model, runtime, no_cache))
+    )
 
 
 @app.command()
@@ -149,7 +115,7 @@ def status(as_json: Json = False, config: Config = None) -> None:
     """Show the running service: detectors, lag, throughput and the bottleneck."""
     from topology.cli.status import show_status
 
-    show_status(_settings(config), as_json=as_json)
+    show_status(settings_of(config), as_json=as_json)
 
 
 letters = typer.Typer()
@@ -176,7 +142,7 @@ def list_dead_letters(
     from topology.cli.again import list_letters, period_of
 
     period = period_of(since, until)
-    list_letters(_settings(config), period, reasons or (), retried_too=retried_too, as_json=as_json)
+    list_letters(settings_of(config), period, reasons or (), retried_too=retried_too, as_json=as_json)
 
 
 @letters.command()
@@ -184,7 +150,7 @@ def retry(since: Since = None, until: Until = None, reasons: Reasons = None, con
     """Have the service try the waiting dead letters again."""
     from topology.cli.again import period_of, retry_letters
 
-    retry_letters(_settings(config), period_of(since, until), reasons or ())
+    retry_letters(settings_of(config), period_of(since, until), reasons or ())
 
 
 @app.command()
@@ -203,7 +169,7 @@ def rescore(
     from topology.cli import again
 
     period = again.period_of(since, until)
-    again.rescore(_settings(config), period, statuses or (), everything=everything, dry_run=dry_run)
+    again.rescore(settings_of(config), period, statuses or (), everything=everything, dry_run=dry_run)
 
 
 @app.command("import")
@@ -216,7 +182,7 @@ def import_posts(
     ] = False,
 ) -> None:
     """Turn a public data set into labelled posts."""
-    _settings(None)
+    settings_of(None)
     from topology.cli.datasets import import_dataset
 
     import_dataset(kind, folder, out or Path(kind), remote_images=remote_images)
@@ -234,10 +200,10 @@ def train(
         ),
     ] = "fndb-siglip",
     validation: Annotated[
-        Path | None, Option(metavar="FILE", help="Posts to stop and calibrate on, instead of folds.")
+        list[str] | None, Option(metavar="FILE", help="Posts to stop and calibrate on, instead of folds.")
     ] = None,
     test: Annotated[
-        Path | None, Option(metavar="FILE", help="Posts to report results on, and no more.")
+        list[str] | None, Option(metavar="FILE", help="Posts to report results on, and no more.")
     ] = None,
     text_encoder: Annotated[str | None, Option(metavar="NAME|DIR", help="A BERT, RoBERTa or XLNet.")] = None,
     image_encoder: Annotated[str | None, Option(metavar="NAME|DIR", help="A timm ResNet or VGG.")] = None,
@@ -254,16 +220,22 @@ def train(
         str, Option(metavar="TEXT", help="For the model card: who labelled the posts, and how.")
     ] = "",
     archive: ImageArchive = None,
+    dialect: Format = None,
     config: Config = None,
 ) -> None:
     """Make a model bundle from labelled posts. Repeat the command to resume it."""
-    settings = _settings(config)
+    settings = settings_of(config, posts={"format": dialect})
     from topology.cli.train import chosen_preset, train_bundle
 
     encoders = {"text_encoder": text_encoder, "image_encoder": image_encoder, "joint_encoder": joint_encoder}
     chosen = chosen_preset(model, changes or (), epochs=epochs, seed=seed, **encoders)
     train_bundle(
-        {"posts": posts, "validation": validation, "test": test}, out, chosen, about, archive, settings
+        {"posts": posts, "validation": validation or (), "test": test or ()},
+        out,
+        chosen,
+        about,
+        archive,
+        settings,
     )
 
 
@@ -276,10 +248,11 @@ def calibrate(
     false_alarms: Annotated[float, Option(metavar="SHARE", help="Of real posts, those called fake.")] = 0.05,
     misses: Annotated[float, Option(metavar="SHARE", help="Of fakes, those called real.")] = 0.05,
     archive: ImageArchive = None,
+    dialect: Format = None,
     config: Config = None,
 ) -> None:
     """Refit a model's probabilities and thresholds to your own labelled posts."""
-    settings = _settings(config, model={"bundle": model})
+    settings = settings_of(config, model={"bundle": model}, posts={"format": dialect})
     from topology.cli.train import calibrate_bundle
 
     rates = {"base_rate": base_rate, "false_alarms": false_alarms, "misses": misses}

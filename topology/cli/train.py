@@ -61,10 +61,10 @@ class Session:
         from model.training.train import Posts
 
         async def read() -> Posts:
-            async with Loader(self.settings.with_changes(images={"base": str(file.folder)}).images) as loader:
+            async with Loader(self.settings.with_changes(images={"base": file.base}).images) as loader:
                 images = ArchivingLoader(loader, self.archive)
                 examples = await read_examples(file, images, image_size, self.shop.progress)
-            return Posts(f"{file.folder.name}/{Path(file.name).name}", examples)
+            return Posts(f"{Path(file.base or '').name}/{Path(file.name).name}", examples)
 
         return asyncio.run(read())
 
@@ -88,7 +88,7 @@ def session(settings: Settings, archive: Path | None) -> Iterator[Session]:
 
 
 def train_bundle(
-    paths: Mapping[str, Path | None],
+    paths: Mapping[str, Sequence[str]],
     out: Path,
     chosen: Preset,
     about: str,
@@ -96,7 +96,7 @@ def train_bundle(
     settings: Settings,
 ) -> None:
     """`paths` has the `posts`, and perhaps those for `validation` and `test`."""
-    files = {role: PostFile(path) for role, path in paths.items() if path}
+    files = {role: PostFile(path[0], settings.posts) for role, path in paths.items() if path}
     if (out / CHECKPOINT).exists():
         log.info("resuming", out=str(out))
     else:
@@ -111,13 +111,13 @@ def train_bundle(
 
 
 def calibrate_bundle(
-    path: Path, out: Path, rates: Mapping[str, float], archive: Path | None, settings: Settings
+    patterns: Sequence[str], out: Path, rates: Mapping[str, float], archive: Path | None, settings: Settings
 ) -> None:
     try:
         aims = Aims(**rates)
     except ValidationError as error:
         raise HoaxwatchError(describe(error)) from error
-    file, bundle = PostFile(path), Bundle.open(settings.model.bundle)
+    file, bundle = PostFile(patterns[0], settings.posts), Bundle.open(settings.model.bundle)
     _require_empty(out)
 
     from model.training.train import recalibrate

@@ -24,6 +24,7 @@ from topology.local.servers import local_servers
 from topology.settings import Settings
 from topology.signals import ignore_signals
 from workers.events import Post, parse_verdict
+from workers.posts.decoder import encoded
 from workers.posts.reader import PostFile
 from workers.streams import clients
 from workers.streams.feed import feed, paced
@@ -34,12 +35,12 @@ SAMPLE_RATE = 4
 
 console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
-Posts = Sequence[tuple[int, bytes, Post]]
+Posts = Sequence[Post]
 
 
-def run_demo(settings: Settings, path: Path | None, rate: float | None, *, once: bool) -> None:
-    file = PostFile(path or SAMPLES)
-    if not (posts := list(file.posts())):
+def run_demo(settings: Settings, path: str | None, rate: float | None, *, once: bool) -> None:
+    file = PostFile(path, settings.posts) if path else PostFile(SAMPLES)
+    if not (posts := [post for _, post in file.posts()]):
         raise HoaxwatchError(f"{file.name} has no posts")
     bundle = Bundle.open(settings.model.bundle)
     console.print("Looking for the encoders, which are downloaded once", style="dim")
@@ -52,8 +53,10 @@ def run_demo(settings: Settings, path: Path | None, rate: float | None, *, once:
         console.print("The posts are made-up samples, over photos that scikit-image ships.", style="dim")
 
     with ExitStack() as running:
-        refs = {ref for _, _, post in posts for ref in post.images}
-        photos = running.enter_context(serve_photos(file.folder if path else _sample_photos(), refs))
+        refs = {ref for post in posts for ref in post.images}
+        photos = running.enter_context(
+            serve_photos(Path(file.base or ".") if path else _sample_photos(), refs)
+        )
         folder = Path(running.enter_context(tempfile.TemporaryDirectory(prefix="hoaxwatch-demo-")))
         try:
             with _step("Starting Kafka and Redis"):
@@ -76,10 +79,10 @@ def _with_broker(posts: Posts, service: Service, rate: float | None, *, once: bo
         runtime = next(each.runtime for each in service.wait_until_ready().detectors if each.runtime)
     kafka, topics, tally = service.settings.kafka, service.settings.topics, Tally()
 
-    def send() -> Iterator[tuple[str, bytes]]:
-        for _, line, post in paced(posts, rate):
+    def send() -> Iterator[Post]:
+        for post in paced(posts, rate):
             tally.sent(post.id, post.is_fake)
-            yield post.id, line
+            yield post
 
     with closing(clients.consumer(kafka)) as verdicts:
         verdicts.assign([TopicPartition(topics.verdicts, number) for number in range(topics.partitions)])
@@ -115,9 +118,9 @@ def _watch(verdicts: KafkaConsumer, tally: Tally, service: Service, feeding: Fut
 
 def _without_broker(posts: Posts, settings: Settings, folder: Path) -> None:
     copy = folder / "posts.jsonl"  # The original may have been a pipe.
-    copy.write_bytes(b"\n".join(line for _, line, _ in posts))
+    copy.write_bytes(b"\n".join(map(encoded, posts)))
     scorer, tally = local_scorer(settings), Tally()
-    for _, _, post in posts:
+    for post in posts:
         tally.sent(post.id, post.is_fake)
     score_file(PostFile(copy), scorer, settings, tally.show)
     typer.echo(tally.summary(delivered=f"{tally.verdicts:,}, with no broker", runtime=scorer.runtime.name))

@@ -29,7 +29,7 @@ async def read_examples(
     file: PostFile, loader: ImageLoader, image_size: int, progress: Progress
 ) -> list[Example]:
     posts: list[Post] = []
-    for number, _, post in file.posts():
+    for number, post in file.posts():
         if post.is_fake is None:
             file.report(number, "`label` must be `fake` or `real`")
         else:

@@ -4,13 +4,15 @@ import codecs
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import structlog
 
 from model.errors import HoaxwatchError
-from workers.events import MAX_EVENT_BYTES, BadEvent, Post, parse_post
+from workers.events import MAX_EVENT_BYTES, BadEvent, Post
+from workers.posts.decoder import Decoder
+from workers.posts.settings import PostSettings
 
 log = structlog.get_logger()
 
@@ -20,17 +22,22 @@ ARRAY_START = re.compile(rb"(\xef\xbb\xbf)?\s*\[\s*(\{|$)")
 class PostFile:
     """A file of posts, or standard input for `-`. Bad lines are logged and counted, and the rest go on."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, name: str | Path, settings: PostSettings | None = None) -> None:
+        path = Path(name)
         self.name = str(path)
-        self.folder = path.absolute().parent
+        self.base: str | None = str(path.resolve().parent)
+        """The folder or http(s) URL under which its relative images lie, if there is one."""
         self.bad_lines = 0
+        self.passed_over = 0
+        """Events that hold no post, such as likes."""
+        self._decoder = Decoder(settings or PostSettings())
         try:
             # Not `sys.stdin` itself: a thread left waiting on that aborts the interpreter at exit.
             self._file = os.fdopen(sys.stdin.fileno(), "rb") if self.name == "-" else path.open("rb")
         except OSError as error:
             raise HoaxwatchError(f"cannot read {path}: {error.strerror}") from error
 
-    def lines(self) -> Iterator[tuple[int, bytes]]:
+    def _lines(self) -> Iterator[tuple[int, bytes]]:
         """Each line that is not blank, with its number. Of one that is too long, just enough to tell."""
         number = 0
         with self._file as file:
@@ -47,11 +54,11 @@ class PostFile:
                 elif line := line.removeprefix(codecs.BOM_UTF8).strip():
                     yield number, line
 
-    def posts(self) -> Iterator[tuple[int, bytes, Post]]:
-        """Each good line, with its number and what it says."""
-        for number, line in self.lines():
+    def posts(self) -> Iterator[tuple[int, Post]]:
+        """Each post, with the number of its line or row."""
+        for number, line in self._lines():
             try:
-                yield number, line, parse_post(line)
+                yield from ((number, post) for post in self._decoder.posts(line))
             except BadEvent as bad:
                 self.report(number, bad.letter.detail)
 
@@ -64,3 +71,7 @@ class PostFile:
             raise HoaxwatchError(
                 f"{self.bad_lines:,} of the lines in {self.name} could not be used (see above)"
             )
+
+
+def post_files(patterns: Sequence[str], settings: PostSettings) -> list[PostFile]:
+    return [PostFile(pattern, settings) for pattern in patterns]

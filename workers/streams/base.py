@@ -17,6 +17,8 @@ class Event:
     key: bytes | None = None
     headers: Sequence[tuple[str, bytes | None]] = ()
     is_rescore: bool = False
+    base: str | None = None
+    """Where its relative images lie, if not under `images.base`."""
     claim: object = None
     """The stream's token for the assignment under which it read this."""
     watched: bool = False

@@ -6,6 +6,8 @@ from contextlib import closing
 from typing import NamedTuple, TypeVar
 
 from model.errors import HoaxwatchError
+from workers.events import Post
+from workers.posts.decoder import OURS, encoded
 from workers.streams import clients
 from workers.streams.admin import Admin
 from workers.streams.settings import KafkaSettings, TopicSettings
@@ -21,6 +23,10 @@ class Record(NamedTuple):
     headers: Sequence[tuple[str, bytes | None]] = ()
 
 
+def record_of(post: Post) -> Record:
+    return Record(encoded(post), post.id.encode(), [OURS])
+
+
 def paced(items: Iterable[T], rate: float | None) -> Iterator[T]:
     """The items on a fixed schedule of `rate` a second, or flat out."""
     start = time.monotonic()
@@ -30,9 +36,9 @@ def paced(items: Iterable[T], rate: float | None) -> Iterator[T]:
         yield item
 
 
-def feed(posts: Iterable[tuple[str, bytes]], kafka: KafkaSettings, topics: TopicSettings) -> int:
-    """Send each (id, JSON). Returns their number once Kafka has them all."""
-    return send((Record(line, post_id.encode()) for post_id, line in posts), kafka, topics, topics.posts)
+def feed(posts: Iterable[Post], kafka: KafkaSettings, topics: TopicSettings) -> int:
+    """Returns their number once Kafka has them all."""
+    return send(map(record_of, posts), kafka, topics, topics.posts)
 
 
 def send(records: Iterable[Record], kafka: KafkaSettings, topics: TopicSettings, topic: str) -> int:

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from workers.events import Outcome, Source, Verdict
+from workers.posts.decoder import OURS, encoded
 from workers.posts.reader import PostFile
 from workers.streams.base import Event, Finished
 
@@ -31,10 +32,14 @@ class FileStream:
 
     def _read_all(self) -> None:
         try:
-            for number, line in self._file.lines():
+            for number, post in self._file.posts():
                 source = Source(topic=self._file.name, partition=0, offset=number)
                 # All with one key, since lines are in order as a key's records are.
-                self._read.put(Event(source, line, time.time_ns() // 1_000_000, key=b""))
+                self._read.put(
+                    Event(
+                        source, encoded(post), time.time_ns() // 1_000_000, b"", [OURS], base=self._file.base
+                    )
+                )
             self._read.put(None)
         except Exception as error:
             self._read.put(error)

@@ -1,0 +1,1 @@
+"""Bridges from live social networks into the posts topic."""

@@ -1,0 +1,10 @@
+"""The `posts` section of the settings."""
+
+from typing import Literal
+
+from model.schema import Section
+
+
+class PostSettings(Section):
+    format: Literal["auto", "hoaxwatch"] = "auto"
+    """Whose events these are. `auto` tells by the shape of each."""

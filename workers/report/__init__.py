@@ -1,0 +1,1 @@
+"""What a replay found, as metrics.json and report.html."""
