@@ -26,12 +26,22 @@ def lacking(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
+def shared_folder(name, sample):
+    shared = Path(os.environ.get("HOAXWATCH_TEST_DATA") or Path(__file__).parents[2] / "shared")
+    if not (shared / name / sample).is_file():
+        lacking(f"{name} is not in HOAXWATCH_TEST_DATA")
+    return shared.resolve() / name
+
+
 @pytest.fixture(scope="session")
 def mediaeval():
-    shared = Path(os.environ.get("HOAXWATCH_TEST_DATA") or Path(__file__).parents[2] / "shared")
-    if not (shared / "data/mediaeval/test.jsonl").is_file():
-        lacking("MediaEval is not in HOAXWATCH_TEST_DATA")
-    return shared.resolve() / "data/mediaeval"
+    return shared_folder("data/mediaeval", "test.jsonl")
+
+
+@pytest.fixture(scope="session")
+def feeds():
+    """Real events of Bluesky, Mastodon and X. Their images are on real hosts: never fetch them."""
+    return shared_folder("feeds", "x-v1.jsonl")
 
 
 @pytest.fixture(scope="session")

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
+import msgspec
 from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
+    TypeAdapter,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -21,12 +23,15 @@ from model.errors import describe
 from model.runtimes.base import Modality
 
 MAX_EVENT_BYTES = 512 << 10
+MAX_PAGE_BYTES = 16 << 20
+"""Of another network's event, which may hold hundreds of posts."""
 MAX_IMAGES = 32
 MAX_TEXT = 100_000
 MAX_NESTING = 200
 """The JSON parser's own limit."""
 # An escaped backslash, a pair of surrogates, or (captured) half of a pair.
 SURROGATE = re.compile(rb"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
+ANY_JSON = TypeAdapter[Any](Any)
 
 Cause = Literal["new", "delete", "rescore"]
 Reason = Literal["too_large", "not_json", "not_a_post", "failed", "crashed"]
@@ -185,10 +190,26 @@ class BadEvent(Exception):
         self.letter = letter
 
 
+def not_a_post(why: str) -> BadEvent:
+    return BadEvent(DeadLetter("not_a_post", why))
+
+
+def parse_json(value: bytes) -> Any:
+    """Takes what `parse_post` takes, and raises BadEvent for the rest."""
+    try:
+        return msgspec.json.decode(value)
+    except (ValueError, RecursionError):
+        pass  # It is faster than pydantic, but refuses NaN and half of a surrogate pair.
+    try:
+        return ANY_JSON.validate_json(_without_lone_surrogates(value))
+    except ValidationError as error:
+        raise (_too_large() if len(value) > MAX_EVENT_BYTES else _bad(error)) from error
+
+
 def parse_post(value: bytes | None, key: bytes | None = None) -> Post:
     """Raises BadEvent, and nothing else, whatever the bytes."""
     if max(len(value or b""), len(key or b"")) > MAX_EVENT_BYTES:
-        raise BadEvent(DeadLetter("too_large", f"an event may have at most {MAX_EVENT_BYTES:,} bytes"))
+        raise _too_large()
     try:
         if value is None:
             return Post.model_validate({"id": key, "deleted": True})
@@ -209,6 +230,10 @@ def parse_verdict(value: bytes | None) -> Verdict:
         return Verdict.model_validate_json(value or b"")
     except ValidationError as error:
         raise _bad(error) from error
+
+
+def _too_large() -> BadEvent:
+    return BadEvent(DeadLetter("too_large", f"an event may have at most {MAX_EVENT_BYTES:,} bytes"))
 
 
 def _bad(error: ValidationError) -> BadEvent:

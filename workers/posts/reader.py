@@ -58,7 +58,9 @@ class PostFile:
         """Each post, with the number of its line or row."""
         for number, line in self._lines():
             try:
-                yield from ((number, post) for post in self._decoder.posts(line))
+                posts = self._decoder.posts(line)
+                self.passed_over += not posts
+                yield from ((number, post) for post in posts)
             except BadEvent as bad:
                 self.report(number, bad.letter.detail)
 

@@ -6,5 +6,5 @@ from model.schema import Section
 
 
 class PostSettings(Section):
-    format: Literal["auto", "hoaxwatch"] = "auto"
+    format: Literal["auto", "hoaxwatch", "bluesky", "mastodon", "x"] = "auto"
     """Whose events these are. `auto` tells by the shape of each."""

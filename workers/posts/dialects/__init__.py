@@ -1,0 +1,1 @@
+"""The events of other networks, each turned into the fields of our own posts."""
