@@ -104,7 +104,7 @@ def rate(score, batch):
 def signals(runtime, batch):
     images = runtime.encode("image", [post.image.row for post in batch])
     texts = runtime.encode("text", [post.text.row for post in batch])
-    return runtime.fuse([image + text for image, text in zip(images, texts, strict=True)])
+    return runtime.fuse([image + text for image, text in zip(images, texts, strict=True)]).signals
 
 
 def plain_loop(network, compiled):

@@ -3,8 +3,11 @@
 import hashlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
 
 from model.bundle import Bundle
 from model.cache import FeatureCache
@@ -40,6 +43,8 @@ class Score:
     unfamiliar: tuple[Modality, ...]
     modalities: tuple[Modality, ...]
     text_cut: bool
+    embedding: NDArray[np.float32] = field(compare=False)
+    """The fused features that the classifier saw."""
 
 
 class Scorer:
@@ -77,8 +82,10 @@ class Scorer:
     def score(self, batch: Sequence[Prepared]) -> list[Score]:
         images = self._features("image", [post.image for post in batch])
         texts = self._features("text", [post.text for post in batch])
-        signals = self.runtime.fuse([image + text for image, text in zip(images, texts, strict=True)])
-        return [self._judge(post, values) for post, values in zip(batch, signals.tolist(), strict=True)]
+        fused = self.runtime.fuse([image + text for image, text in zip(images, texts, strict=True)])
+        return [
+            self._judge(*each) for each in zip(batch, fused.signals.tolist(), fused.embeddings, strict=True)
+        ]
 
     def check(self) -> None:
         """After a failure: forget the features, which may be spoilt, and repeat the self-test."""
@@ -100,10 +107,12 @@ class Scorer:
             for each in inputs
         ]
 
-    def _judge(self, post: Prepared, values: list[float]) -> Score:
+    def _judge(self, post: Prepared, values: list[float], embedding: NDArray[np.float32]) -> Score:
         if not math.isfinite(sum(values)):
             raise ArithmeticError(f"{self.model} gave {values} on the runtime {self.runtime.name}")
         present: dict[Modality, Input | None] = {"image": post.image, "text": post.text}
         modalities = tuple(modality for modality, each in present.items() if each)
         signals = dict(zip(self._manifest.signals, values, strict=True))
-        return Score(*self._manifest.calibration.judge(signals, modalities), modalities, post.text_cut)
+        return Score(
+            *self._manifest.calibration.judge(signals, modalities), modalities, post.text_cut, embedding
+        )

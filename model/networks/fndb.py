@@ -13,7 +13,7 @@ from model.networks.config import FndbConfig
 from model.networks.encoders import ImageEncoder, Normalise, TextEncoder
 from model.networks.joint import multimodal
 from model.networks.novelty import novelty_of
-from model.networks.stages import Network, Stage
+from model.networks.stages import Lent, Network, Stage
 
 
 def build(config: FndbConfig) -> Network:
@@ -36,7 +36,9 @@ def build(config: FndbConfig) -> Network:
         stages |= novelty_of("text", text.width, "textual")
         widths["textual"] = config.sentences * text.width
     processed = {f"processed_{name}": Stage(processing(size, config), name) for name, size in widths.items()}
-    return Network(**stages, **processed, logit=Stage(Detector(len(widths), config), *processed, signal=True))
+    detector = Detector(len(widths), config)
+    stages |= processed | {"embedding": Stage(Lent(detector.fuse), *processed)}
+    return Network(**stages, logit=Stage(detector, "embedding", signal=True))
 
 
 class Sentences(nn.Module):
@@ -96,10 +98,13 @@ class Detector(nn.Module):
             nn.Linear(width, config.classifier), nn.ReLU(), nn.Linear(config.classifier, 2)
         )
 
-    def forward(self, *vectors: Tensor) -> Tensor:
+    def fuse(self, *vectors: Tensor) -> Tensor:
         crossed = [
             attention(vectors[own], vectors[other])
             for attention, (own, other) in zip(self.attentions, self.directions, strict=True)
         ]
-        scores: Tensor = self.decide(torch.cat(crossed or vectors, dim=1))
+        return torch.cat(crossed or vectors, dim=1)
+
+    def forward(self, embedding: Tensor) -> Tensor:
+        scores: Tensor = self.decide(embedding)
         return scores[:, 1] - scores[:, 0]

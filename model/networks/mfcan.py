@@ -57,7 +57,8 @@ def build(config: MfcanConfig) -> Network:
             stages["said"] = Stage(MeanWord(), "words", "mask")
         vectors = [name for name in ("regions", "said") if name in stages]
     width = config.width * (2 if attends else len(config.branches.split("+")))
-    return Network(**stages, logit=Stage(Detector(width, config), *vectors, signal=True))
+    stages["embedding"] = Stage(SideBySide(), *vectors)
+    return Network(**stages, logit=Stage(Detector(width, config), "embedding", signal=True))
 
 
 class BandFilters(nn.Module):
@@ -194,6 +195,11 @@ class CrossAttention(nn.Module):
         return torch.cat([seen, self.mean_word(self.from_regions(words, regions), mask)], dim=1)
 
 
+class SideBySide(nn.Module):
+    def forward(self, *vectors: Tensor) -> Tensor:
+        return torch.cat(vectors, dim=1)
+
+
 class Detector(nn.Module):
     """Eq. 41. The softmax over (real, fake) is the sigmoid of their difference."""
 
@@ -203,8 +209,8 @@ class Detector(nn.Module):
             dense(features, config.classifier, config), nn.Linear(config.classifier, 2)
         )
 
-    def forward(self, *vectors: Tensor) -> Tensor:
-        scores: Tensor = self.decide(torch.cat(vectors, dim=1))
+    def forward(self, embedding: Tensor) -> Tensor:
+        scores: Tensor = self.decide(embedding)
         return scores[:, 1] - scores[:, 0]
 
 

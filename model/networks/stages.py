@@ -3,11 +3,12 @@
 The inputs are `pixels` (uint8, batch x size x size x 3), `tokens` and `mask` (int64, batch x length,
 padded with zeros) and `caption` (int64, of a fixed length). Each stage makes one tensor, known by the
 stage's name. The last is `answer`: a few signals for each post, from which calibration makes a verdict.
-One of them, `logit`, is the trained network's log-odds that the post is fake.
+One of them, `logit`, is the trained network's log-odds that the post is fake. It is computed
+from the stage `embedding`, the post's fused features, which is served beside the answer.
 """
 
 import copy
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Literal, Self
 
 import torch
@@ -49,6 +50,17 @@ class Stack(nn.Module):
         return torch.stack(signals, dim=1)
 
 
+class Lent(nn.Module):
+    """A step of another stage's module, which holds the weights."""
+
+    def __init__(self, step: Callable[..., Tensor]) -> None:
+        super().__init__()
+        self.step = step
+
+    def forward(self, *tensors: Tensor) -> Tensor:
+        return self.step(*tensors)
+
+
 class Network(nn.Module):
     fixed: set[str]
     """The stages that learning cannot change, and that are worth keeping: what training caches."""
@@ -60,8 +72,9 @@ class Network(nn.Module):
         for name, stage in self.stages.items():
             self.add_module(name, stage)
         self.branch_of: dict[str, Branch] = {name: kind for kind, names in INPUTS.items() for name in names}
-        self._place("answer")
-        self.branch_of["answer"] = "joint"
+        for name in ("embedding", "answer"):  # They leave by the joint branch, even with one modality.
+            self._place(name)
+            self.branch_of[name] = "joint"
         self.freeze("never")
 
     def _place(self, name: str) -> Branch:
@@ -116,7 +129,8 @@ class Network(nn.Module):
             for modality in INPUTS
             if (inputs := self.needs_of(modality))
         }
-        return parts | {"joint": Part(self, self.handover("image") + self.handover("text"), ("answer",))}
+        both = self.handover("image") + self.handover("text")
+        return parts | {"joint": Part(self, both, ("answer", "embedding"))}
 
     def trained_state(self, only: Learns | None = None) -> dict[str, Tensor]:
         """The weights that training makes, as opposed to those of the frozen encoders."""

@@ -1,7 +1,7 @@
 """What every runtime offers. Free of PyTorch: a warm start on a CPU never loads it."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,13 @@ Row: TypeAlias = tuple[Any, ...]
 """One post's tensors, without a batch axis: NumPy arrays, or whatever the runtime's last branch gave."""
 
 
+class Fused(NamedTuple):
+    """Each has a row for each post."""
+
+    signals: NDArray[np.float32]
+    embeddings: NDArray[np.float32]
+
+
 class Runtime(Protocol):
     """Runs the branches of one network. Calls block, and come from one thread at a time."""
 
@@ -21,8 +28,8 @@ class Runtime(Protocol):
     def encode(self, modality: Modality, rows: Sequence[Row]) -> list[Row]:
         """The features of each image or text, given its inputs. Each row owns its memory."""
 
-    def fuse(self, rows: Sequence[Row]) -> NDArray[np.float32]:
-        """The signals of each post (posts x signals), given its image's features followed by its text's."""
+    def fuse(self, rows: Sequence[Row]) -> Fused:
+        """A row holds the features of a post's image, followed by those of its text."""
 
 
 def collate(rows: Sequence[Row]) -> list[NDArray[Any]]:

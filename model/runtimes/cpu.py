@@ -7,9 +7,8 @@ from typing import Literal, get_args
 
 import numpy as np
 import openvino
-from numpy.typing import NDArray
 
-from model.runtimes.base import Branch, Modality, Row, collate, scatter
+from model.runtimes.base import Branch, Fused, Modality, Row, collate, scatter
 
 Precision = Literal["bf16", "f32"]
 
@@ -58,8 +57,8 @@ class CpuRuntime:
             )
         return [features[index] for index in range(len(rows))]
 
-    def fuse(self, rows: Sequence[Row]) -> NDArray[np.float32]:
-        return collate(self._run("joint", rows))[0]
+    def fuse(self, rows: Sequence[Row]) -> Fused:
+        return Fused(*collate(self._run("joint", rows)))
 
     def _run(self, branch: Branch, rows: Sequence[Row]) -> list[Row]:
         results = []

@@ -15,7 +15,7 @@ from torch.fx.experimental.optimization import fuse
 
 from model.networks.encoders import ImageEncoder
 from model.networks.stages import Network, Part
-from model.runtimes.base import Branch, Modality, Row
+from model.runtimes.base import Branch, Fused, Modality, Row
 
 BATCH_SIZES = (1, 4, 8, 16, 32, 64, 128)
 
@@ -79,10 +79,12 @@ class CudaRuntime:
         return features
 
     @torch.no_grad()
-    def fuse(self, rows: Sequence[Row]) -> NDArray[np.float32]:
-        return np.concatenate(
-            [graph(chunk)[0].float().cpu().numpy() for graph, chunk in self._plan("joint", rows)]
-        )
+    def fuse(self, rows: Sequence[Row]) -> Fused:
+        chunks = [
+            [output.float().cpu().numpy() for output in graph(chunk)]
+            for graph, chunk in self._plan("joint", rows)
+        ]
+        return Fused(*map(np.concatenate, zip(*chunks, strict=True)))
 
     def _plan(self, branch: Branch, rows: Sequence[Row]) -> list[tuple[Graph, Sequence[Row]]]:
         chunks = [rows[start : start + BATCH_SIZES[-1]] for start in range(0, len(rows), BATCH_SIZES[-1])]

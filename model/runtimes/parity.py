@@ -43,7 +43,7 @@ def probe_signals(runtime: Runtime, tokenise: Tokenise, config: NetworkConfig) -
     features: dict[Modality, list[Row]] = {"image": [()], "text": [()]}
     rows = probes(tokenise, config.image_size)
     features |= {modality: runtime.encode(modality, rows[modality]) for modality in config.modalities}
-    return runtime.fuse([image + text for image in features["image"] for text in features["text"]])
+    return runtime.fuse([image + text for image in features["image"] for text in features["text"]]).signals
 
 
 def self_test(runtime: Runtime, tokenise: Tokenise, manifest: Manifest) -> float:

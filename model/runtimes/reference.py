@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from model.networks.stages import Network, Part
-from model.runtimes.base import Modality, Row, collate, scatter
+from model.runtimes.base import Fused, Modality, Row, collate, scatter
 
 BATCH = 8
 """On a CPU, larger eager batches fall out of the processor's cache and are slower for each post."""
@@ -23,8 +21,8 @@ class ReferenceRuntime:
     def encode(self, modality: Modality, rows: Sequence[Row]) -> list[Row]:
         return run_eagerly(self._branches[modality], rows, self._device)
 
-    def fuse(self, rows: Sequence[Row]) -> NDArray[np.float32]:
-        return collate(run_eagerly(self._branches["joint"], rows, self._device))[0]
+    def fuse(self, rows: Sequence[Row]) -> Fused:
+        return Fused(*collate(run_eagerly(self._branches["joint"], rows, self._device)))
 
 
 @torch.no_grad()

@@ -62,9 +62,13 @@ def posts(config):
     return lambda count: (images[:count], texts[:count])
 
 
-def signals(runtime, images, texts):
+def fused(runtime, images, texts):
     pairs = zip(runtime.encode("image", images), runtime.encode("text", texts), strict=True)
     return runtime.fuse([image + text for image, text in pairs])
+
+
+def signals(runtime, images, texts):
+    return fused(runtime, images, texts).signals
 
 
 @torch.no_grad()
@@ -76,9 +80,12 @@ def test_it_computes_what_the_network_does(runtime, network, posts, count):
         {name: torch.from_numpy(array)[None] for name, array in zip(names, image + text, strict=True)}
         for image, text in zip(images, texts, strict=True)
     ]
-    expected = torch.cat([network.compute(inputs, ["answer"])[0] for inputs in whole])
+    expected = zip(*(network.compute(inputs, ["answer", "embedding"]) for inputs in whole), strict=True)
     tolerance = 0.04 if "16" in runtime.name else 1e-4
-    np.testing.assert_allclose(signals(runtime, images, texts), expected, atol=tolerance)
+    answers, embeddings = map(torch.cat, expected)
+    found = fused(runtime, images, texts)
+    np.testing.assert_allclose(found.signals, answers, atol=tolerance)
+    np.testing.assert_allclose(found.embeddings, embeddings, atol=5 * tolerance)
 
 
 def test_a_post_does_not_depend_on_its_batch(runtime, posts):
@@ -90,10 +97,10 @@ def test_a_post_does_not_depend_on_its_batch(runtime, posts):
 def test_features_outlive_later_calls(runtime, posts):
     images, texts = posts(9)
     (image,), (text,) = runtime.encode("image", images[:1]), runtime.encode("text", texts[:1])
-    before = runtime.fuse([image + text]).tolist()
+    before = runtime.fuse([image + text]).signals.tolist()
     later = [signals(runtime, [images[other]], [texts[other]]).tolist() for other in range(1, 9)]
     assert sum(each != before for each in later) > 4  # In half precision, two posts can round alike.
-    assert runtime.fuse([image + text]).tolist() == before
+    assert runtime.fuse([image + text]).signals.tolist() == before
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
