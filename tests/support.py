@@ -11,6 +11,9 @@ from pathlib import Path
 import psutil
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 
+from workers.detector.job import Job
+from workers.posts.decoder import Decoder
+from workers.posts.settings import PostSettings
 from workers.streams.admin import Admin
 
 HOAXWATCH = Path(sys.executable).with_name("hoaxwatch")
@@ -102,6 +105,11 @@ def verdicts(settings):
 
 def answered(settings):
     return sorted(verdict["post_id"] for verdict in verdicts(settings))
+
+
+def job_of(event):
+    (job,) = Job.all_of(event, Decoder(PostSettings()))
+    return job
 
 
 def text_posts(count, prefix="p"):

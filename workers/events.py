@@ -42,6 +42,7 @@ ImageStatus = Literal[
     "bad_reference",
     "no_base",
     "outside_base",
+    "not_archived",
     "private_address",
     "unreachable",
     "timeout",

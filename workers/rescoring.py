@@ -12,6 +12,7 @@ from typing import Literal
 
 from workers.detector.job import Job, recorded_at
 from workers.events import BadEvent, Source, Verdict, parse_verdict
+from workers.posts.decoder import Decoder
 from workers.streams.base import Event
 from workers.streams.history import History, Period
 from workers.streams.letters import Letter
@@ -31,28 +32,28 @@ class Listed:
 
 
 def dead_letters(
-    kafka: KafkaSettings, topics: TopicSettings, period: Period, reasons: Collection[str]
+    kafka: KafkaSettings, topics: TopicSettings, decoder: Decoder, period: Period, reasons: Collection[str]
 ) -> Iterator[Listed]:
     """The letters written in `period`, for any of `reasons` if there are some."""
     letters = History(kafka, topics, topics.dead_letters)
 
-    def chosen() -> Iterator[tuple[Letter, Event, Job | None]]:
+    def chosen() -> Iterator[tuple[Letter, Event, list[Job]]]:
         for record in letters.read(period.since):
             letter = Letter.read(record) if recorded_at(record) in period else None
             if letter and (not reasons or letter.notes.reason in reasons):
-                yield letter, record, _job_on_retry(record)
+                yield letter, record, _jobs_on_retry(record, decoder)
 
-    post_ids = {job.post.id for _, _, job in chosen() if job}
+    post_ids = {job.post.id for _, _, jobs in chosen() for job in jobs}
     winners = _winners(History(kafka, topics, topics.verdicts), post_ids) if post_ids else {}
     sent = map(Letter.read, History(kafka, topics, topics.rescores).read(period.since))
     retried = {_identity(letter) for letter in sent if letter}
-    for letter, record, job in chosen():
+    for letter, record, jobs in chosen():
         state: State = "waiting"
         if _identity(letter) in retried:
             state = "retried"
         elif letter.notes.cut_from_bytes:
             state = "cut"
-        elif job and winners.get(job.post.id, ("", 0)) >= (job.version, job.revision):
+        elif jobs and all(winners.get(job.post.id, ("", 0)) >= (job.version, job.revision) for job in jobs):
             state = "superseded"
         yield Listed(letter, record, recorded_at(record), state)
 
@@ -61,10 +62,10 @@ def _identity(letter: Letter) -> tuple[Source, int, int]:
     return letter.event.source, letter.notes.timestamp, letter.notes.retries
 
 
-def _job_on_retry(record: Event) -> Job | None:
+def _jobs_on_retry(record: Event, decoder: Decoder) -> list[Job]:
     with suppress(BadEvent):
-        return Job.of(replace(record, is_rescore=True))
-    return None
+        return Job.all_of(replace(record, is_rescore=True), decoder)
+    return []
 
 
 def standing_verdicts(

@@ -12,8 +12,8 @@ from structlog.testing import capture_logs
 from model.errors import HoaxwatchError, ModelBroke
 from tests import support
 from tests.made_up import write_posts
+from tests.support import job_of
 from workers.detector.batcher import next_limit
-from workers.detector.job import Job
 from workers.detector.loop import Detector
 from workers.detector.settings import BatchSettings
 from workers.images.loader import Loader
@@ -74,7 +74,7 @@ def test_a_stream_gives_what_fits_and_publishes_what_is_committed(stream_of):
             assert all(map(stream.owns, events))
             assert published() == []
             for half in (events[1::2], events[::2]):
-                await stream.commit([(event, [Job.of(event).withdrawal("m")]) for event in half])
+                await stream.commit([(event, [job_of(event).withdrawal("m")]) for event in half])
             assert published() == [post["id"] for post in posts]
 
     asyncio.run(check())
@@ -85,7 +85,9 @@ def detect(file, scorers, base, during=None, **batching):
 
     async def run():
         async with Loader(ImageSettings(base=base)) as images:
-            stream = FileStream(PostFile(file), verdicts.extend)
+            posts = PostFile(file)
+            posts.base = None
+            stream = FileStream(posts, verdicts.extend)
             detector = Detector(stream, images, scorers, BatchSettings(**batching), threads=1)
             await asyncio.gather(detector.run(), *([asyncio.to_thread(during, detector)] if during else []))
             return detector

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from model.errors import HoaxwatchError
-from workers.detector.job import Job
+from tests.support import job_of
 from workers.events import (
     MAX_EVENT_BYTES,
     MAX_NESTING,
@@ -68,7 +68,7 @@ almost_posts = st.dictionaries(st.sampled_from(list(Post.model_fields)), anythin
 
 
 def job(value, timestamp=0, partition=0, offset=0):
-    return Job.of(Event(Source(topic="t", partition=partition, offset=offset), value, timestamp))
+    return job_of(Event(Source(topic="t", partition=partition, offset=offset), value, timestamp))
 
 
 @given(

@@ -10,8 +10,7 @@ from kafka.admin import ConfigResource
 from structlog.testing import capture_logs
 
 from model.errors import HoaxwatchError
-from tests.support import answered, create_posts_topic, create_topics, produce, records, text_posts
-from workers.detector.job import Job
+from tests.support import answered, create_posts_topic, create_topics, job_of, produce, records, text_posts
 from workers.events import DeadLetter
 from workers.streams.admin import Admin, fence
 from workers.streams.kafka import KafkaStream
@@ -42,11 +41,11 @@ async def assert_no_more(source):
 
 
 async def finish(source, events):
-    await source.commit([(event, [Job.of(event).withdrawal("m")]) for event in events])
+    await source.commit([(event, [job_of(event).withdrawal("m")]) for event in events])
 
 
 def ids(events):
-    return sorted(Job.of(event).post.id for event in events)
+    return sorted(job_of(event).post.id for event in events)
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from model.errors import HoaxwatchError
 from topology.settings import Settings
 from topology.terminal import printable
 from workers.events import ImageStatus, Reason, Time, Verdict
+from workers.posts.decoder import Decoder
 from workers.rescoring import Listed, dead_letters, standing_verdicts
 from workers.streams.feed import Record, send
 from workers.streams.history import Period
@@ -49,9 +50,8 @@ def _choices(flag: str, given: Collection[str], known: Collection[str]) -> set[s
 
 
 def _letters(settings: Settings, period: Period, reasons: Collection[str]) -> Iterator[Listed]:
-    return dead_letters(
-        settings.kafka, settings.topics, period, _choices("--reason", reasons, get_args(Reason))
-    )
+    chosen = _choices("--reason", reasons, get_args(Reason))
+    return dead_letters(settings.kafka, settings.topics, Decoder(settings.posts), period, chosen)
 
 
 def list_letters(

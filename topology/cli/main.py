@@ -71,12 +71,28 @@ def run(
     model: Model = None,
     runtime: Runtime = None,
     no_cache: NoCache = False,
+    dialect: Format = None,
+    archive: Annotated[
+        str | None, Option(metavar="DIR|URL", help="Keep every image here, for `replay` to read.")
+    ] = None,
+    shadow: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Run beside the live service, and write only a topic of its own."),
+    ] = None,
 ) -> None:
     """Run the service: the detectors and the indexer, on Ray."""
     from topology.service.run import run_service
 
+    settings = settings_of(
+        config,
+        kafka={"start": start},
+        topics={"shadow": shadow},
+        posts={"format": dialect},
+        model=model_flags(model, runtime, no_cache),
+        images={"archive": archive},
+    )
     with suppress(KeyboardInterrupt):
-        run_service(settings_of(config, kafka={"start": start}, model=model_flags(model, runtime, no_cache)))
+        run_service(settings)
 
 
 @app.command()

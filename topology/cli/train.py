@@ -22,7 +22,8 @@ from model.hub import Pretrained
 from model.presets import Preset, preset
 from model.runtimes.choose import best_device
 from topology.settings import Settings
-from workers.images.archive import Archive, ArchivingLoader
+from workers.images.archive import Archive
+from workers.images.keeping import through_archive
 from workers.images.loader import Loader
 from workers.posts.labelled import read_examples
 from workers.posts.reader import PostFile
@@ -62,7 +63,7 @@ class Session:
 
         async def read() -> Posts:
             async with Loader(self.settings.with_changes(images={"base": file.base}).images) as loader:
-                images = ArchivingLoader(loader, self.archive)
+                images = through_archive(loader, self.archive, self.settings.images.max_bytes)
                 examples = await read_examples(file, images, image_size, self.shop.progress)
             return Posts(f"{Path(file.base or '').name}/{Path(file.name).name}", examples)
 

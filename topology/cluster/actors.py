@@ -7,18 +7,24 @@ import asyncio
 import os
 import socket
 import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 import psutil
 import ray
 import structlog
 
 from model.errors import HoaxwatchError, ModelBroke
-from model.runtimes.choose import Device, best_device, load_scorer
+from model.runtimes.choose import Device, ModelSettings, best_device, load_scorer
 from model.scorer import Scorer
 from topology.logs import configure_logs
 from topology.service.status import DetectorReport, IndexerReport
 from topology.settings import Settings
 from workers.detector.loop import Detector
+from workers.images.archive import Archive
+from workers.images.base import ImageLoader
+from workers.images.keeping import Archiving
 from workers.images.loader import Loader
 from workers.streams.kafka import KafkaStream
 from workers.view.indexer import Indexer
@@ -26,31 +32,41 @@ from workers.view.indexer import Indexer
 log = structlog.get_logger()
 
 
-class DetectorActor:
+class DetectorHost(ABC):
+    """An actor with a detector, whatever its stream."""
+
     def __init__(self, settings: Settings, slot: int, threads: int) -> None:
         configure_logs(settings.log)
         self._settings, self._slot, self._threads = settings, slot, threads
         self._gpus = ray.get_gpu_ids()  # Ray shows the process these GPUs alone.
-        self._working: tuple[Detector, KafkaStream, Scorer] | None = None
+        self._scorers: list[Scorer] = []
+        self._detector: Detector | None = None
         self._stopping = False
+
+    @abstractmethod
+    def _equipped(self, images: ImageLoader) -> AbstractAsyncContextManager[Detector]:
+        """A detector with `_scorers`, whose stream is open for the length of the block."""
+
+    def _models(self) -> Sequence[ModelSettings]:
+        return [self._settings.model]
 
     def run(self) -> str | None:
         structlog.contextvars.bind_contextvars(detector=self._slot)
-        settings = self._settings
 
         # Not a method: given one async method, Ray runs them all on one event loop, which this would block.
-        async def detect(scorer: Scorer) -> None:
-            stream = KafkaStream(settings.kafka, settings.topics, self._slot)
-            async with Loader(settings.images) as images, stream:
-                detector = Detector(stream, images, [scorer], settings.batching, self._threads)
-                self._working = detector, stream, scorer
+        async def detect() -> None:
+            async with Loader(self._settings.images) as images, self._equipped(images) as detector:
+                self._detector = detector
                 if not self._stopping:
-                    log.info("detector started", model=scorer.model, runtime=scorer.runtime.name)
+                    for scorer in self._scorers:
+                        log.info("detector started", model=scorer.model, runtime=scorer.runtime.name)
                     await detector.run()
             log.info("detector stopped", **detector.outcomes)
 
         try:
-            asyncio.run(detect(load_scorer(settings.model, self._device(), self._threads)))
+            device = self._device()
+            self._scorers = [load_scorer(model, device, self._threads) for model in self._models()]
+            asyncio.run(detect())
         except ModelBroke:
             raise
         except HoaxwatchError as error:
@@ -68,9 +84,9 @@ class DetectorActor:
     def stop(self) -> bool:
         """Whether there may be work in hand to wait for."""
         self._stopping = True
-        if self._working:
-            self._working[0].stop()
-        return self._working is not None
+        if self._detector:
+            self._detector.stop()
+        return self._detector is not None
 
     def report(self) -> DetectorReport:
         report = DetectorReport(
@@ -81,15 +97,34 @@ class DetectorActor:
             device=f"gpu:{self._gpus[0]}" if self._gpus else "cpu",
             memory_mb=psutil.Process().memory_info().rss >> 20,
         )
-        if self._working:
-            detector, stream, scorer = self._working
+        if detector := self._detector:
             report.state = "running"
-            report.model, report.runtime = scorer.model, scorer.runtime.name
-            report.partitions = stream.partitions(self._settings.topics.posts)
+            report.model, report.runtime = self._scorers[0].model, self._scorers[0].runtime.name
             report.in_hand, report.outcomes = detector.in_hand, dict(detector.outcomes)
             report.timings = detector.timings.snapshot()
             report.done, report.stuck_s = report.timings.posts["model"], detector.stuck_s
-            report.up_s, report.expired = report.timings.at - detector.timings.at, stream.expired
+            report.up_s = report.timings.at - detector.timings.at
+        return report
+
+
+class DetectorActor(DetectorHost):
+    """The live one, on Kafka."""
+
+    @asynccontextmanager
+    async def _equipped(self, images: ImageLoader) -> AsyncIterator[Detector]:
+        settings = self._settings
+        if settings.images.archive:
+            images = Archiving(images, Archive(settings.images.archive), urls_only=False)
+        async with KafkaStream(settings.kafka, settings.topics, self._slot) as self._stream:
+            yield Detector(
+                self._stream, images, self._scorers, settings.batching, self._threads, settings.posts
+            )
+
+    def report(self) -> DetectorReport:
+        report = super().report()
+        if report.state == "running":
+            report.partitions = self._stream.partitions(self._settings.topics.posts)
+            report.expired = self._stream.expired
         return report
 
 

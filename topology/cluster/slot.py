@@ -39,9 +39,9 @@ class Slot:
     def _start(self) -> None:
         self.report: Any = None
         """The actor's latest report. None until it has been placed."""
-        self._actor = self._spawn()
-        self._run = self._actor.run.remote()
-        self._asked = self._actor.report.remote()
+        self.actor = self._spawn()
+        self._run = self.actor.run.remote()
+        self._asked = self.actor.report.remote()
         self._asked_at = time.monotonic()
         self._warn_at = self._asked_at + PLACEMENT_PATIENCE_S
 
@@ -52,7 +52,7 @@ class Slot:
         elif _ready(self._asked):
             with suppress(RayError):  # It has just died, which the next call will see.
                 self.report = ray.get(self._asked)
-            self._asked, self._asked_at = self._actor.report.remote(), time.monotonic()
+            self._asked, self._asked_at = self.actor.report.remote(), time.monotonic()
             if self.report and self.report.stuck_s > self._hang_s:
                 self._replace(f"a batch or an image took over {self._hang_s:g} s (detectors.hang_s)")
         elif self.report and time.monotonic() - self._asked_at > self._hang_s:
@@ -91,12 +91,12 @@ class Slot:
         return bool(report and (report.done >= FRUITFUL_POSTS or report.up_s - report.stuck_s >= FRUITFUL_S))
 
     def kill(self) -> None:
-        ray.kill(self._actor)
+        ray.kill(self.actor)
 
     @staticmethod
     def stop_all(slots: Sequence["Slot"], grace_s: float) -> None:
         """Ask the actors to finish, wait for them together, and end them."""
-        asked = {slot: slot._actor.stop.remote() for slot in slots}
+        asked = {slot: slot.actor.stop.remote() for slot in slots}
         deadline = time.monotonic() + grace_s
         for slot, busy in asked.items():
             try:
@@ -108,6 +108,23 @@ class Slot:
                 if slot.report:
                     log.warning("an actor did not finish; the next start does what it left", actor=slot.name)
                     slot._after_death()
+
+
+def remote(kind: type, calls_at_once: int, **resources: float) -> Callable[..., Any]:
+    """What starts an actor of this class, given its arguments."""
+    spawn: Callable[..., Any] = ray.remote(kind).options(max_concurrency=calls_at_once, **resources).remote
+    return spawn
+
+
+def require_our_node() -> None:
+    """Without it no actor can be started, and Ray would leave them pending for ever."""
+    ours = ray.get_runtime_context().get_node_id()
+    if not any(node["Alive"] for node in ray.nodes() if node["NodeID"] == ours):
+        raise HoaxwatchError("Ray's node on this machine has died: run the command again")
+
+
+def machines() -> list[dict[str, float]]:
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
 def _ready(call: "ray.ObjectRef[Any]") -> bool:

@@ -122,7 +122,9 @@ def _without_broker(posts: Posts, settings: Settings, folder: Path) -> None:
     scorer, tally = local_scorer(settings), Tally()
     for post in posts:
         tally.sent(post.id, post.is_fake)
-    score_file(PostFile(copy), scorer, settings, tally.show)
+    file = PostFile(copy)
+    file.base = None  # The images are served, under `images.base`.
+    score_file(file, scorer, settings, tally.show)
     typer.echo(tally.summary(delivered=f"{tally.verdicts:,}, with no broker", runtime=scorer.runtime.name))
 
 

@@ -2,12 +2,17 @@
 
 from contextlib import closing
 
+import structlog
+
 from model.bundle import Bundle
 from topology.cluster.start import ray_session
 from topology.logs import resolved
 from topology.settings import Settings
 from topology.signals import ignore_signals
+from workers.images.archive import Archive
 from workers.streams.admin import Admin
+
+log = structlog.get_logger()
 
 
 def run_service(settings: Settings) -> None:
@@ -17,6 +22,12 @@ def run_service(settings: Settings) -> None:
     settings = settings.with_changes(
         model={"bundle": bundle.locator}, log=resolved(settings.log).model_dump()
     )
+    if name := settings.topics.shadow:
+        settings = _as_shadow(settings, name)
+    elif settings.images.archive:
+        archive = Archive(settings.images.archive)
+        archive.check()
+        settings = settings.with_changes(images={"archive": archive.locator})
     with closing(Admin(settings.kafka, settings.topics)) as admin:
         admin.create_missing(*settings.topics.names)
         admin.claim_group()
@@ -29,3 +40,9 @@ def run_service(settings: Settings) -> None:
             finally:
                 ignore_signals()
                 supervisor.stop()
+
+
+def _as_shadow(settings: Settings, name: str) -> Settings:
+    group, topic = (f"{live}.shadow-{name}" for live in (settings.kafka.group, settings.topics.verdicts))
+    log.info("shadowing the live stream", group=group, topic=topic)
+    return settings.with_changes(kafka={"group": group}, topics={"verdicts": topic}, images={"archive": None})

@@ -5,17 +5,14 @@ import threading
 import time
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
-import ray
 import structlog
 from kafka.errors import KafkaError
 from redis import RedisError
 
-from model.errors import HoaxwatchError
 from topology.cluster.actors import DetectorActor, IndexerActor
 from topology.cluster.placement import place
-from topology.cluster.slot import Slot
+from topology.cluster.slot import Slot, machines, remote, require_our_node
 from topology.service.status import DetectorReport, IndexerReport, Rates, summarise
 from topology.settings import Settings
 from workers.streams.admin import Admin, fence
@@ -25,6 +22,7 @@ log = structlog.get_logger()
 
 TEND_EVERY_S = 0.25
 PUBLISH_EVERY_S = 0.5
+SHADOW_LOGS_EVERY_S = 30
 STATUS_LIFETIME_S = 30
 INDEXER_GRACE_S = 5
 CALLS_AT_ONCE = 3
@@ -37,33 +35,31 @@ class Supervisor:
     def __init__(self, settings: Settings, admin: Admin) -> None:
         self._settings, self._admin, self._store = settings, admin, Store(settings.redis)
         self._stopped = threading.Event()
-        plan = place([node["Resources"] for node in ray.nodes() if node["Alive"]], settings.detectors)
+        plan = place(machines(), settings.detectors)
         log.info("starting detectors", count=plan.detectors, gpus_each=plan.gpus, cpus_each=plan.cpus)
-        detector = _actor(DetectorActor, num_cpus=plan.cpus, num_gpus=plan.gpus)
-        indexer = _actor(IndexerActor, num_cpus=0)
+        detector = remote(DetectorActor, CALLS_AT_ONCE, num_cpus=plan.cpus, num_gpus=plan.gpus)
+        indexer = remote(IndexerActor, CALLS_AT_ONCE, num_cpus=0)
         self._detectors = [
             Slot(
                 f"detector {slot}",
-                partial(detector.remote, settings, slot, plan.threads),
+                partial(detector, settings, slot, plan.threads),
                 settings.detectors.hang_s,
                 partial(self._bury, slot),
             )
             for slot in range(plan.detectors)
         ]
-        self._indexer = Slot("indexer", partial(indexer.remote, settings), settings.detectors.hang_s)
+        self._indexers = []
+        if not settings.topics.shadow:
+            self._indexers.append(Slot("indexer", partial(indexer, settings), settings.detectors.hang_s))
 
     def supervise(self) -> None:
         """Until an exception, which is how a signal arrives too."""
         # On a thread of its own, since it waits on Kafka and Redis, and must not delay a restart.
         threading.Thread(target=self._publish_status, daemon=True).start()
-        our_node = ray.get_runtime_context().get_node_id()
         for turn in itertools.count():
-            # Without it no actor can be started, and Ray would leave them pending for ever.
-            if turn % 20 == 0 and not any(
-                node["Alive"] for node in ray.nodes() if node["NodeID"] == our_node
-            ):
-                raise HoaxwatchError("Ray's node on this machine has died: start the service again")
-            for slot in (*self._detectors, self._indexer):
+            if turn % 20 == 0:
+                require_our_node()
+            for slot in (*self._detectors, *self._indexers):
                 slot.tend()
             time.sleep(TEND_EVERY_S)
 
@@ -72,9 +68,10 @@ class Supervisor:
         self._stopped.set()
         log.info("finishing the work in hand")
         Slot.stop_all(self._detectors, self._settings.detectors.grace_s)
-        Slot.stop_all([self._indexer], INDEXER_GRACE_S)
-        with suppress(RedisError):
-            self._store.clear_status()
+        Slot.stop_all(self._indexers, INDEXER_GRACE_S)
+        if not self._settings.topics.shadow:
+            with suppress(RedisError):
+                self._store.clear_status()
 
     def _bury(self, slot: int) -> None:
         try:
@@ -86,7 +83,8 @@ class Supervisor:
     def _publish_status(self) -> None:
         rates = [Rates() for _ in self._detectors]
         expired: dict[tuple[int, int], int] = {}  # By slot and life, so that a death does not hide it.
-        while not self._stopped.wait(PUBLISH_EVERY_S):
+        shadow = self._settings.topics.shadow
+        while not self._stopped.wait(SHADOW_LOGS_EVERY_S if shadow else PUBLISH_EVERY_S):
             try:
                 lag = self._admin.lag()
             except KafkaError:
@@ -100,12 +98,11 @@ class Supervisor:
                 for number, (slot, rate) in enumerate(zip(self._detectors, rates, strict=True))
             ]
             expired |= {(each.slot, each.restarts): each.expired for each in reports if each.expired}
-            indexer = self._indexer.report or IndexerReport()
+            if shadow:
+                log.info("shadowing", lag=lag, posts=sum(each.done for each in reports))
+                continue
+            indexer = self._indexers[0].report or IndexerReport()
             status = summarise(self._settings.kafka.group, lag, sum(expired.values()), reports, indexer)
             with suppress(RedisError):  # The indexer is the one to complain of that.
                 if not self._stopped.is_set():
                     self._store.set_status(status.model_dump_json(), STATUS_LIFETIME_S)
-
-
-def _actor(kind: type, **resources: float) -> Any:
-    return ray.remote(kind).options(max_concurrency=CALLS_AT_ONCE, **resources)

@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 
 from model.scorer import Score
-from workers.events import Cause, ImageReport, Post, Source, Verdict, parse_post, parse_verdict
+from workers.events import Cause, ImageReport, Post, Source, Verdict, parse_verdict
+from workers.posts.decoder import Decoder
 from workers.streams.base import Event
 from workers.streams.letters import first_reading
 
@@ -38,15 +39,21 @@ class Job:
     started: float = field(default_factory=time.perf_counter)
 
     @classmethod
-    def of(cls, event: Event) -> Self:
-        """Raises BadEvent."""
+    def all_of(cls, event: Event, decoder: Decoder) -> list[Self]:
+        """One for each post in the event. Raises BadEvent."""
         # What is scored again keeps its version, so it cannot undo a later edit or revive a deleted post.
         event = first_reading(event)
-        if not event.is_rescore:
-            post = parse_post(event.value, event.key)
-            cause: Cause = "rescore" if event.retries else "delete" if post.deleted else "new"
-            return cls(post, cause, version_of(post, event), event.retries, event.source)
-        earlier = parse_verdict(event.value)
+        if event.is_rescore:
+            return [cls._again(parse_verdict(event.value))]
+        return [cls._first(post, event) for post in decoder.posts(event.value, event.key, event.headers)]
+
+    @classmethod
+    def _first(cls, post: Post, event: Event) -> Self:
+        cause: Cause = "rescore" if event.retries else "delete" if post.deleted else "new"
+        return cls(post, cause, version_of(post, event), event.retries, event.source)
+
+    @classmethod
+    def _again(cls, earlier: Verdict) -> Self:
         post = Post.model_construct(
             id=earlier.post_id,
             deleted=earlier.verdict == "withdrawn",

@@ -5,11 +5,12 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Protocol
 
 import structlog
 
 from model.errors import HoaxwatchError
-from model.scorer import Prepared, Scorer
+from model.scorer import Prepared, Score, Scorer
 from workers.detector.batcher import Batcher
 from workers.detector.failures import Failures
 from workers.detector.isolation import Isolation
@@ -18,6 +19,8 @@ from workers.detector.settings import BatchSettings
 from workers.detector.timings import Timings
 from workers.events import BadEvent, DeadLetter, ImageReport, Outcome, Post, Verdict
 from workers.images.base import Image, ImageLoader, first_usable, not_needed
+from workers.posts.decoder import Decoder
+from workers.posts.settings import PostSettings
 from workers.streams.base import Event, Finished, Stream
 from workers.threads import Pool
 
@@ -28,8 +31,18 @@ LEAST_IN_HAND = 64
 """Enough is read to hide the time that images take, and little enough to finish within seconds."""
 
 
+class Witness(Protocol):
+    """Sees what a verdict does not keep. Each sequence has an item for each scorer."""
+
+    def prepared(self, text: str, image: Image | None, inputs: Sequence[Prepared]) -> None:
+        """Called on many threads."""
+
+    def scored(self, event: Event, scores: Sequence[Score]) -> None:
+        """Called on the event loop."""
+
+
 class Detector:
-    """Gives each event of `stream` a verdict from every scorer, or one dead letter."""
+    """Gives each post of `stream` a verdict from every scorer, or its event a dead letter."""
 
     def __init__(
         self,
@@ -38,13 +51,16 @@ class Detector:
         scorers: Sequence[Scorer],
         settings: BatchSettings,
         threads: int,
+        dialect: PostSettings | None = None,
+        witness: Witness | None = None,
     ) -> None:
         self.timings = Timings()
         self.outcomes = Counter[str]()
         self._stream, self._images, self._scorers, self._settings = stream, images, scorers, settings
+        self._decoder, self._witness = Decoder(dialect or PostSettings()), witness
         self._batchers = [Batcher(scorer, settings, self.timings) for scorer in scorers]
-        self._decoders = Pool(threads, "prepare")
-        self._pools = [self._decoders, *(batcher.thread for batcher in self._batchers)]
+        self._preparers = Pool(threads, "prepare")
+        self._pools = [self._preparers, *(batcher.thread for batcher in self._batchers)]
         self._isolation, self._failures = Isolation(stream), Failures(settings.max_failures)
         self._in_hand: dict[Event, asyncio.Task[None]] = {}
         self._bytes_in_hand = 0
@@ -91,14 +107,17 @@ class Detector:
                 pool.close()
 
     async def _answer(self, event: Event) -> None:
-        outcomes: Sequence[Outcome]
+        outcomes: list[Outcome] = []
         try:
             await self._isolation.admit(event)
-            outcomes = await self._judge(event, Job.of(event))
+            for job in Job.all_of(event, self._decoder):  # In turn, so that an event holds one image at most.
+                outcomes += await self._judge(event, job)
         except BadEvent as bad:
             outcomes = [bad.letter]
-        if isinstance(letter := outcomes[0], DeadLetter) and letter.reason in ("failed", "crashed"):
-            log.error("a post cannot be scored", **event.source.model_dump(), problem=letter.detail)
+        if letter := next((each for each in outcomes if isinstance(each, DeadLetter)), None):
+            outcomes = [*(each for each in outcomes if isinstance(each, Verdict)), letter]
+            if letter.reason in ("failed", "crashed"):
+                log.error("a post cannot be scored", **event.source.model_dump(), problem=letter.detail)
         self._finished.put_nowait((event, outcomes))
 
     async def _judge(self, event: Event, job: Job) -> Sequence[Outcome]:
@@ -114,11 +133,13 @@ class Detector:
     async def _score(self, event: Event, job: Job) -> list[Verdict]:
         prepared, images = await self._fetch_and_prepare(event, job.post)
         async with self._isolation.guard(event):
-            scores = [batcher.score(post) for batcher, post in zip(self._batchers, prepared, strict=True)]
-            return [
-                job.verdict(scorer.model, await score, images)
-                for scorer, score in zip(self._scorers, scores, strict=True)
-            ]
+            queued = [batcher.score(post) for batcher, post in zip(self._batchers, prepared, strict=True)]
+            scores = [await score for score in queued]
+        if self._witness:
+            self._witness.scored(event, scores)
+        return [
+            job.verdict(each.model, score, images) for each, score in zip(self._scorers, scores, strict=True)
+        ]
 
     async def _fetch_and_prepare(self, event: Event, post: Post) -> tuple[list[Prepared], list[ImageReport]]:
         preparing = 0.0
@@ -128,13 +149,13 @@ class Detector:
             start = time.perf_counter()
             try:
                 async with self._isolation.guard(event):
-                    return await self._decoders.run(self._prepare, post.text, image)
+                    return await self._preparers.run(self._prepare, post.text, image)
             finally:
                 preparing += time.perf_counter() - start
 
         start = time.perf_counter()
         if any("image" in scorer.modalities for scorer in self._scorers):
-            prepared, images = await first_usable(self._images, post.images, prepare)
+            prepared, images = await first_usable(self._images, post.images, prepare, event.base)
         else:
             prepared, images = None, not_needed(post.images)
         self.timings.add("fetch", time.perf_counter() - start - preparing)
@@ -144,7 +165,10 @@ class Detector:
 
     def _prepare(self, text: str, image: Image | None) -> list[Prepared]:
         picture = (image.data, image.sha256) if image else ()
-        return [scorer.prepare(text, *picture) for scorer in self._scorers]
+        prepared = [scorer.prepare(text, *picture) for scorer in self._scorers]
+        if self._witness:
+            self._witness.prepared(text, image, prepared)
+        return prepared
 
     async def _commit_finished(self) -> None:
         """Whatever finishes during one commit goes into the next, so commits grow with the load."""

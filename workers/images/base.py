@@ -36,22 +36,23 @@ class ImageLoader(Protocol):
     def stalled(self) -> int:
         """How many loads have been waiting for their bytes for longer than a healthy host takes."""
 
-    def load(self, ref: str, patience: Patience) -> AbstractAsyncContextManager[Image]:
+    def load(self, ref: str, patience: Patience, base: str | None) -> AbstractAsyncContextManager[Image]:
         """The image, or ImageFailure, within what is left of the post's `patience`.
 
-        Its bytes count against the loader's memory until the block ends, so do not keep them.
+        A relative `ref` lies under `base`, or else under the loader's own.
+        The bytes count against the loader's memory until the block ends, so do not keep them.
         """
 
 
 async def first_usable(
-    loader: ImageLoader, refs: Sequence[str], use: Callable[[Image], Awaitable[T]]
+    loader: ImageLoader, refs: Sequence[str], use: Callable[[Image], Awaitable[T]], base: str | None = None
 ) -> tuple[T | None, list[ImageReport]]:
     """What `use` makes of the first image that loads and that it accepts, and the fate of each image."""
     patience = Patience(loader.deadline_s)
     reports = []
     for index, ref in enumerate(refs):
         try:
-            async with loader.load(ref, patience) as image:
+            async with loader.load(ref, patience, base) as image:
                 result = await use(image)
         except ImageFailure as failure:
             reports.append(ImageReport(ref=ref, status=failure.status))

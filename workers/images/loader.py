@@ -18,7 +18,7 @@ from workers.images.base import Image, ImageFailure
 from workers.images.memory import BYTES_PER_HOST, SMALL_IMAGE_BYTES, Allowance, Fetch
 from workers.images.patience import Patience
 from workers.images.policy import file_under, url_under
-from workers.images.settings import WEB, ImageSettings
+from workers.images.settings import ImageSettings, is_web
 from workers.images.web import Web
 
 MAX_REFERENCE = 8192
@@ -54,10 +54,8 @@ class Loader:
     def __init__(self, settings: ImageSettings) -> None:
         self.deadline_s = settings.deadline_s
         self._settings = settings
-        base = settings.base
-        self._base = None if base is None else URL(base) if base.startswith(WEB) else Path(base)
         self._memory, self._folder_memory = Allowance(2 * BYTES_PER_HOST), Allowance(BYTES_PER_HOST)
-        self._flights: dict[str, Flight] = {}
+        self._flights: dict[tuple[str, str | None], Flight] = {}
 
     async def __aenter__(self) -> Self:
         # Names are looked up on these threads. A few names that hang would take all of the usual handful.
@@ -76,23 +74,25 @@ class Loader:
         )
 
     @asynccontextmanager
-    async def load(self, ref: str, patience: Patience) -> AsyncIterator[Image]:
-        if (flight := self._flights.get(ref)) is None:
+    async def load(self, ref: str, patience: Patience, base: str | None) -> AsyncIterator[Image]:
+        ref = ref.strip()
+        place = ref, None if is_web(ref) else base or self._settings.base
+        if (flight := self._flights.get(place)) is None:
             fetch = Fetch(Patience(self.deadline_s), self._memory)
-            flight = self._flights[ref] = Flight(fetch, asyncio.create_task(self._fetch(ref.strip(), fetch)))
+            flight = self._flights[place] = Flight(fetch, asyncio.create_task(self._fetch(*place, fetch)))
         flight.users += 1
         try:
             yield await flight.arrival(patience)
         finally:
             flight.users -= 1
             if not flight.users:
-                self._flights.pop(ref).task.cancel()
+                self._flights.pop(place).task.cancel()
                 await flight.fetch.held.aclose()
 
-    async def _fetch(self, ref: str, fetch: Fetch) -> Image | ImageStatus:
+    async def _fetch(self, ref: str, base: str | None, fetch: Fetch) -> Image | ImageStatus:
         # A status, not an exception, whose traceback would keep a part-read image alive.
         try:
-            data = await self._bytes_of(ref, fetch)
+            data = await self._bytes_of(ref, base, fetch)
         except ImageFailure as failure:
             return failure.status
         except TimeoutError:
@@ -105,18 +105,18 @@ class Loader:
         digest = hashlib.sha256(data) if small else await asyncio.to_thread(hashlib.sha256, data)
         return Image(data, digest.hexdigest())
 
-    async def _bytes_of(self, ref: str, fetch: Fetch) -> bytes:
+    async def _bytes_of(self, ref: str, base: str | None, fetch: Fetch) -> bytes:
         if not 0 < len(ref) <= MAX_REFERENCE:
             raise ImageFailure("bad_reference")
-        if ref.lower().startswith(WEB):
+        if is_web(ref):
             return await self._web.download(URL(ref), fetch, in_base=False)
         if "://" in ref or ref.startswith("data:"):
             raise ImageFailure("bad_reference")
-        if self._base is None:
+        if base is None:
             raise ImageFailure("no_base")
-        if isinstance(self._base, URL):
-            return await self._web.download(url_under(self._base, ref), fetch, in_base=True)
-        return await self._read(file_under(self._base, ref), fetch)
+        if is_web(base):
+            return await self._web.download(url_under(URL(base), ref), fetch, in_base=True)
+        return await self._read(file_under(Path(base), ref), fetch)
 
     async def _read(self, path: Path, fetch: Fetch) -> bytes:
         info = path.stat()  # noqa: ASYNC240

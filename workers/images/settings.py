@@ -14,6 +14,10 @@ HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[\t -~]*", re.ASCII)
 Origin = tuple[str, str | None, int | None]
 
 
+def is_web(ref: str) -> bool:
+    return ref[:8].lower().startswith(WEB)
+
+
 def origin_of(url: URL) -> Origin:
     return url.scheme, url.raw_host, url.port
 
@@ -52,6 +56,8 @@ class HostSettings(Section):
 class ImageSettings(Section):
     base: str | None = Field(None, repr=False)  # A URL may hold a password, or a signature.
     """A folder or a URL, under which relative image references lie. Unset, they are refused."""
+    archive: str | None = Field(None, repr=False, min_length=1)
+    """A folder or an fsspec URL where `run` keeps every image that it loads, for `replay` to read."""
     allow_hosts: list[str] = Field([])
     """Hosts, as `name` or `name:port`, that may be fetched from although their address is private."""
     hosts: dict[str, HostSettings] = Field({})

@@ -22,7 +22,7 @@ class Likeness(NamedTuple):
 
 
 class Moment(Section):
-    """About a second of the replay."""
+    """A second of the replay, or in a long one several. The last may be shorter."""
 
     at_s: float
     """Its end, in seconds of replaying, without starting up or the time between a kill and a resume."""

@@ -104,7 +104,7 @@ class Admin:
             while True:
                 try:
                     if not self._describe_group()["members"]:
-                        for topic in (self._topics.posts, self._topics.rescores):
+                        for topic in self._topics.inputs:
                             if not self._committed(topic):
                                 self._pin_start(topic, self._kafka.start)
                         return

@@ -56,9 +56,7 @@ class KafkaStream:
 
     def _record_limits(self) -> dict[str, int]:
         with closing(Admin(self._kafka, self._topics)) as admin:
-            return {
-                each: admin.record_limit(each) for each in (self._topics.verdicts, self._topics.dead_letters)
-            }
+            return {each: admin.record_limit(each) for each in self._topics.outputs}
 
     async def __aexit__(self, *_: object) -> None:
         self._transactions.close()

@@ -63,7 +63,7 @@ class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
             auto_offset_reset="none",  # A reset that we do not see would hide lost posts.
             fetch_max_wait_ms=POLL_MS,
         )
-        self._consumer.subscribe([topics.posts, topics.rescores], listener=self)
+        self._consumer.subscribe(list(topics.inputs), listener=self)
         self._consumer.topics()  # A leader that has not heard of the topics yet would deal out nothing.
 
     @property

@@ -89,6 +89,8 @@ class TopicSettings(Section):
     """Events that are not posts, or that cannot be scored."""
     rescores: TopicName = "hoaxwatch.rescores"
     """Verdicts and dead letters to be scored again."""
+    shadow: TopicName | None = None
+    """Makes `run` a [shadow](running.md#shadowing-the-live-stream) of this name beside the live service."""
     partitions: int = Field(12, ge=1)
     """Partitions of a topic that hoaxwatch creates. No more detectors than this can share the posts."""
     replication: int | None = Field(None, ge=1)
@@ -97,8 +99,16 @@ class TopicSettings(Section):
     """How long a topic that hoaxwatch creates keeps its records."""
 
     @property
+    def inputs(self) -> tuple[str, ...]:
+        return (self.posts,) if self.shadow else (self.posts, self.rescores)
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return (self.verdicts,) if self.shadow else (self.verdicts, self.dead_letters)
+
+    @property
     def names(self) -> tuple[str, ...]:
-        return self.posts, self.verdicts, self.dead_letters, self.rescores
+        return self.inputs + self.outputs
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
+import structlog
 from kafka.errors import KafkaError
 
 from workers.events import DeadLetter, Outcome, Verdict
@@ -11,6 +12,8 @@ from workers.streams.base import Event
 from workers.streams.letters import Letter
 from workers.streams.membership import Settlement
 from workers.streams.settings import KafkaSettings, TopicSettings
+
+log = structlog.get_logger()
 
 TIMEOUT_S = 20
 FRAMING_BYTES = 256
@@ -48,7 +51,7 @@ class Transactions:
         self._producer.send_offsets_to_transaction(settlement.offsets, settlement.group)
         self._producer.flush()
         # `send` may hand back a failed future without spoiling the transaction, which would lose the post.
-        for future in sent:
+        for future in filter(None, sent):
             future.get()
         self._producer.commit_transaction()
 
@@ -61,6 +64,9 @@ class Transactions:
             outcome = DeadLetter(
                 "too_large", f"its verdict of {len(value):,} bytes does not fit in {verdicts}"
             )
+        if self._topics.shadow:
+            log.warning("no verdict", **event.source.model_dump(), reason=outcome.reason)
+            return None
         return self._producer.send(letters, *Letter.of(event, outcome).record(self._limits[letters]))
 
     def close(self) -> None:
