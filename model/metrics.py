@@ -4,11 +4,9 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from model.resampling import Resampler, Samples, auc, interval
 from model.schema import Section
-
-RESAMPLES = 1000
 
 
 class Estimate(Section):
@@ -51,36 +49,22 @@ def measure(outcomes: Sequence[Outcome]) -> Metrics:
     fake = np.array([each.fake for each in outcomes], bool)
     scores = np.array([each.score for each in outcomes])
     labels = np.array([each.label for each in outcomes])
-    right, flagged, unsure = (scores > 0) == fake, labels == "fake", labels == "uncertain"
-    ranks = np.unique(scores, return_inverse=True)[1]
-
-    def figures(weights: NDArray[np.float64]) -> list[float]:
-        fakes, reals = np.bincount(ranks, weights * fake), np.bincount(ranks, weights * ~fake)
-        return [
-            weights @ right / weights.sum(),
-            fakes @ (reals.cumsum() - reals / 2) / (fakes.sum() * reals.sum()),
-            weights @ (flagged & fake) / fakes.sum(),
-            weights @ (flagged & ~fake) / reals.sum(),
-            weights @ unsure / weights.sum(),
-        ]
-
     numbers: dict[Hashable, int] = {}
     subjects = np.array([numbers.setdefault(each.subject, len(numbers)) for each in outcomes])
-    weights, rng, count = (
-        np.array([each.weight for each in outcomes], float),
-        np.random.default_rng(0),
-        len(numbers),
-    )
-    draws = (np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(RESAMPLES))
-    with np.errstate(invalid="ignore"):
-        values, resampled = figures(weights), np.array([figures(weights * each[subjects]) for each in draws])
-    names = ("accuracy", "auc", "caught", "false_alarms", "uncertain")
-    estimates = dict(zip(names, map(_estimate, values, resampled.T), strict=True))
+    resampler = Resampler(subjects, np.array([each.weight for each in outcomes], float))
+    figures = {
+        "accuracy": resampler.share((scores > 0) == fake),
+        **resampler.ranked(scores, fake, {"auc": auc}),
+        "caught": resampler.share(labels == "fake", among=fake),
+        "false_alarms": resampler.share(labels == "fake", among=~fake),
+        "uncertain": resampler.share(labels == "uncertain"),
+    }
+    estimates = {name: _estimate(samples) for name, samples in figures.items()}
     return Metrics.model_validate({"posts": len(outcomes), **estimates})
 
 
-def _estimate(value: float, resampled: NDArray[np.float64]) -> Estimate | None:
-    if np.isnan(value):
+def _estimate(samples: Samples) -> Estimate | None:
+    if np.isnan(samples[0]):
         return None
-    low, high = np.nanquantile(resampled, [0.025, 0.975]).round(4)
-    return Estimate(value=round(value, 4), low=low, high=high)
+    value, low, high = np.round([samples[0], *interval(samples)], 4)
+    return Estimate(value=value, low=low, high=high)

@@ -72,7 +72,7 @@ def _fingerprinted(examples: Sequence[Example]) -> tuple[list[Picture], bytes]:
     return pictures, b"".join(picture.fingerprint for picture in pictures)
 
 
-def _mark(kind: str, value: str) -> int:
+def mark_of(kind: str, value: str) -> int:
     return int.from_bytes(hashlib.sha256(f"{kind}:{value}".encode()).digest()[:8])
 
 
@@ -92,7 +92,7 @@ class Seen:
     def _marks(example: Example) -> dict[str, int]:
         subject = {"image": example.picture.sha256} if example.picture else {"text": example.text}
         event = {"event": example.event} if example.event else {}
-        return {kind: _mark(kind, value) for kind, value in (subject | event).items()}
+        return {kind: mark_of(kind, value) for kind, value in (subject | event).items()}
 
     def to_bytes(self) -> bytes:
         marks, prints = np.array(sorted(self.marks), np.uint64), np.frombuffer(self.fingerprints, np.uint8)

@@ -84,7 +84,7 @@ def test_the_most_novel_posts_are_uncertain():
 def test_the_metrics_are_scikit_learns(rows):
     rows = [*rows, (True, 0, 1), (False, 1, 2)]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("model.metrics.RESAMPLES", 30)
+        patch.setattr("model.resampling.RESAMPLES", 30)
         metrics = measure(
             [Outcome(fake, score, "real", n, weight) for n, (fake, score, weight) in enumerate(rows)]
         )
