@@ -31,8 +31,10 @@ class Resampler:
     """Seeded, so figures on the same subjects are paired: they come from the same resamples."""
 
     def __init__(self, subjects: Codes, weights: Floats | None = None) -> None:
-        distinct, self._lots = np.unique(subjects, return_inverse=True)
-        self.subjects, self._weights = len(distinct), weights
+        _, self._lots, sizes = np.unique(subjects, return_inverse=True, return_counts=True)
+        self.subjects, self._weights = len(sizes), weights
+        self.effective_subjects = float(sizes.sum() ** 2 / max((sizes**2).sum(), 1))
+        """How many subjects with equally many posts would tell as much."""
         rng, lots = np.random.default_rng(0), min(self.subjects, MOST_LOTS)
         if lots < self.subjects:
             self._lots = (rng.permutation(self.subjects) % lots)[self._lots]
@@ -61,6 +63,12 @@ class Resampler:
             name: np.concatenate([figure(table[..., 1], table[..., 0]) for table in tables])
             for name, figure in figures.items()
         }
+
+    def chance_of(self, gains: Codes) -> float:
+        """How often the gains add up to as much, either way, with each subject's sign left to a coin."""
+        sums = np.bincount(self._lots, gains)
+        signs = np.random.default_rng(0).choice([-1, 1], (RESAMPLES, len(sums)))
+        return float((abs(signs @ sums) >= abs(sums.sum())).sum() + 1) / (RESAMPLES + 1)
 
 
 def ratio(part: Floats, whole: Floats) -> Floats:

@@ -143,6 +143,19 @@ def test_a_lead_on_a_few_viral_images_is_no_lead(measured):
     assert metrics.models[0].intervals == {}
 
 
+def test_the_test_of_accuracy_is_mcnemars_by_image(measured):
+    def lead(images):
+        """The second model is right about everything, the first about all but these images."""
+        posts = [post(n, int(n // 5 >= images), 1, image=f"{n // 5}", label="fake") for n in range(500)]
+        metrics = measured(posts, 2)
+        assert "accuracy" not in metrics.models[1].intervals
+        return metrics.comparisons[0].differences["accuracy"]
+
+    assert lead(0).p_value == 1
+    assert lead(4).p_value == pytest.approx(2 / 2**4, abs=0.03)
+    assert (lead(4).better, bool(lead(8).better)) == (None, True)
+
+
 def test_a_post_counts_once_with_its_first_verdict(measured):
     posts = [
         post("a", None, None),
@@ -181,7 +194,7 @@ def test_missing_images_come_first(measured):
     images = metrics.images
     assert (images.missing_share, images.reasons, images.distinct_missing) == (0.75, {"not_found": 3}, 1)
     assert metrics.posts.groups == 1
-    assert summary(metrics).startswith("75% of images were missing")
+    assert summary(metrics).startswith("75.0% of images were missing")
     assert "text alone" in summary(metrics)
     by_status = {each.name: each.posts for each in metrics.slices["image_status"]}
     assert by_status == {"not_found": 3, "ok": 1, "no_image": 1}
@@ -224,7 +237,7 @@ def test_overlap_with_training_is_counted_and_the_figure_given_without_it(measur
     assert model.overlap.by == {"image": 1, "near-duplicate image": 1, "event": 1, "text": 1}
     assert (model.accuracy, model.overlap.without.accuracy) == (0.8, 0)
     assert unknown.overlap is None
-    assert "80% of the posts" in said(metrics, "overlap")
+    assert "80.0% of the posts" in said(metrics, "overlap")
     assert "no record" in said(metrics, "overlap")
 
 
@@ -250,7 +263,7 @@ def test_a_base_rate_far_from_the_models_is_pointed_out(measured):
     def posts(fakes):
         return [post(n, 0.5, label="fake" if n < fakes else "real") for n in range(50)]
 
-    assert "but 2% of the labelled are" in said(measured(posts(1)), "base_rate")
+    assert "but 2.0% of the labelled are" in said(measured(posts(1)), "base_rate")
     assert not said(measured(posts(24)), "base_rate")
 
 

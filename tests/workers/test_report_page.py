@@ -23,7 +23,7 @@ from workers.report.summary import summary
 from workers.report.svg import Axis
 from workers.report.write import write_report
 
-MARKUP = '</p><script>alert(1)</script><a href="https://example.org">{{ 7 * 7 }}'
+MARKUP = '</p><script>alert(1)</script><a href="elsewhere">{{ 7 * 7 }}'
 
 
 class Page(HTMLParser):
@@ -93,6 +93,7 @@ def test_the_page_is_whole_repeatable_and_keeps_a_posts_words_as_words(tmp_path)
     assert base64.b64encode(hashlib.sha256(style.encode()).digest()).decode() in policy
 
     assert page.text.index("of images were missing") < page.text.index("accuracy")
+    assert "at most 0.5 s behind, with 2 posts waiting" in page.text
     assert all(f"{model.auc:.3f}" in page.text for model in metrics.models)
     assert {each["aria-label"] for _, each in page.tags if "aria-label" in each} == {
         *("Precision and recall", "ROC curve", "Calibration", "Scores"),

@@ -41,14 +41,16 @@ async def read_examples(
     albums = list(dict.fromkeys(tuple(post.images) for post in posts))
     pictures = await _pictures(albums, loader, image_size, progress)
     return [
-        Example(clean_text(post.text), pictures[tuple(post.images)], bool(post.is_fake), _event(post))
+        Example(
+            clean_text(post.text), pictures[tuple(post.images)], bool(post.is_fake), event_name(post.event)
+        )
         for post in posts
     ]
 
 
-def _event(post: Post) -> str:
+def event_name(event: object) -> str:
     """Two spellings of one event must not fall on two sides of a split."""
-    return "" if post.event is None else str(post.event).strip().lower()
+    return "" if event is None else str(event).strip().lower()
 
 
 async def _pictures(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from model.preprocess import clean_text
 from model.resampling import Flags, Floats
 from workers.report.measure import Study
 from workers.report.metrics import THRESHOLD
@@ -13,13 +14,13 @@ from workers.report.table import VERDICTS
 MISTAKES = 4
 """Of each kind, for each model."""
 DISAGREEMENTS = 8
-MOST_TEXT = 220
 
 
 @dataclass(frozen=True)
 class Card:
     post_id: str
     text: str
+    """As the models read it, so without links."""
     label: str | None
     thumbnail: str | None
     """A JPEG in base64."""
@@ -64,7 +65,7 @@ def _card(study: Study, place: int, alike: int) -> Card:
     likeness = study.evidence.likeness(table.names["image"][row["image"]]) if status == "ok" else None
     return Card(
         post_id=line.post_id,
-        text=line.text if len(line.text) <= MOST_TEXT else line.text[:MOST_TEXT] + "\N{HORIZONTAL ELLIPSIS}",
+        text=clean_text(line.text),
         label={1: "fake", 0: "real"}.get(row["label"]),
         thumbnail=base64.b64encode(likeness.thumbnail).decode() if likeness else None,
         image_status=status,

@@ -8,10 +8,10 @@ import numpy as np
 from workers.report.evidence import Moment, Run
 from workers.report.metrics import Metrics, Model
 from workers.report.svg import Axis, Chart, Point, Series
-from workers.report.words import percent
 
 MODEL_COLOURS = 6
 MOST_MOMENTS = 150
+PERCENT = "{:.0%}".format
 DIAGONAL = ((0, 0), (1, 1))
 
 
@@ -23,20 +23,20 @@ def score_charts(metrics: Metrics) -> Iterator[Chart]:
     def lines(points: Callable[[Model], Sequence[Point]]) -> list[Series]:
         return [Series(each.model, colour(n), points(each)) for n, each in enumerate(metrics.models)]
 
-    posts, recall = metrics.posts, Axis("recall: fakes flagged", written=percent)
+    posts, recall = metrics.posts, Axis("recall: fakes flagged", written=PERCENT)
     if posts.fake and posts.real:
         rate = posts.fake / posts.labelled
         yield Chart(
             "Precision and recall",
-            "Each point is a threshold. Higher and further right is better.",
+            "Higher and further right is better.",
             recall,
-            Axis("precision: flagged that are fake", written=percent),
+            Axis("precision: flagged that are fake", written=PERCENT),
             [*lines(lambda each: each.pr_curve), Series("chance", "grey", ((0, rate), (1, rate)), "guide")],
         )
         yield Chart(
             "ROC curve",
-            "What more recall costs in false alarms. AUC is the area below.",
-            Axis("false alarms: real posts flagged", written=percent),
+            "What recall costs in false alarms.",
+            Axis("false alarms: real posts flagged", written=PERCENT),
             recall,
             [*lines(lambda each: each.roc_curve), Series("chance", "grey", DIAGONAL, "guide")],
         )
@@ -48,9 +48,9 @@ def score_charts(metrics: Metrics) -> Iterator[Chart]:
         ]
         yield Chart(
             "Calibration",
-            "By tenths of p_fake. Below the diagonal, it overstates the chance of a fake.",
-            Axis("mean p_fake"),
-            Axis("posts that are fake", written=percent),
+            "Below the diagonal, p_fake overstates the chance.",
+            Axis("p_fake, by tenths"),
+            Axis("posts that are fake", written=PERCENT),
             [*found, Series("perfect", "grey", DIAGONAL, "guide")],
         )
     yield Chart(

@@ -1,4 +1,4 @@
-"""The figures that have intervals, and the paired test on them."""
+"""The figures that need labels, with their intervals."""
 
 from functools import partial
 
@@ -35,15 +35,18 @@ class Labelled:
 
     def __init__(self, rows: Rows, groups: Codes) -> None:
         known = rows["label"] >= 0
-        self.rows, self.groups = rows[known], groups[known]
+        self.rows = rows[known]
         self.fake: Flags = self.rows["label"] == 1
-        self.resampler = Resampler(self.groups)
+        self.resampler = Resampler(groups[known])
 
     def scores(self, model: int) -> Floats:
         return np.ascontiguousarray(self.rows["p_fake"][:, model])
 
+    def right(self, model: int) -> Flags:
+        return np.equal(self.scores(model) > THRESHOLD, self.fake)
+
     def accuracy(self, model: int) -> Samples:
-        return self.resampler.share((self.scores(model) > THRESHOLD) == self.fake)
+        return self.resampler.share(self.right(model))
 
     def samples(self, model: int) -> dict[str, Samples]:
         scores, flagged = self.scores(model), self.rows["verdict"][:, model] == VERDICTS.index("fake")
@@ -57,11 +60,15 @@ class Labelled:
             "false_alarms": self.resampler.share(flagged, among=~self.fake),
         }
 
+    def suffice_for(self, samples: Samples) -> bool:
+        return self.resampler.subjects >= LEAST_GROUPS and bool(np.isnan(samples).mean() <= MOST_UNDEFINED)
+
     def interval(self, samples: Samples) -> Interval | None:
-        """None with so few groups that resampling them would feign a certainty."""
-        if self.resampler.subjects < LEAST_GROUPS or np.isnan(samples).mean() > MOST_UNDEFINED:
+        """None where resampling would feign a certainty: with few groups, or with no mistake to draw."""
+        if not self.suffice_for(samples):
             return None
-        return interval(samples)
+        low, high = interval(samples)
+        return (low, high) if low < high else None
 
     def figures(self, samples: dict[str, Samples]) -> Figures:
         values = {name: value(each) for name, each in samples.items()}

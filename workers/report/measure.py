@@ -69,7 +69,7 @@ def _posts(table: Table, labelled: Labelled, unmatched_labels: int | None) -> Po
         unmatched_labels=unmatched_labels,
         **{name: table.left_aside[name] for name in ("repeats", "deletes", "deleted", "incomplete")},
         groups=labelled.resampler.subjects,
-        effective_groups=share(known**2, (np.bincount(labelled.groups) ** 2).sum()),
+        effective_groups=labelled.resampler.effective_subjects,
         majority_accuracy=share(max(fakes, known - fakes), known),
     )
 

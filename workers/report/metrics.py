@@ -49,7 +49,7 @@ class Posts(Section):
     """Posts that are left out because a model has no verdict for them."""
     groups: int
     """What is resampled: the labelled posts' images, near-copies as one, and each such post without one."""
-    effective_groups: float | None
+    effective_groups: float
     """How many groups of equal size would be worth as much."""
     majority_accuracy: float | None
     """The accuracy of always answering with the commoner label."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from workers.report.evidence import Run
 from workers.report.figures import LEAST_GROUPS
 from workers.report.metrics import Comparison, Metrics, Model, Note, Posts
 from workers.report.words import TITLES, counted, estimate, number, percent
@@ -23,6 +24,7 @@ def notes(metrics: Metrics) -> list[Note]:
     cautions += [note for model in metrics.models for note in _on_overlap(model, metrics.posts)]
     findings = [("comparison", _compared(each, metrics.posts)) for each in metrics.comparisons]
     findings += [("model", " ".join(_on_model(each, metrics.posts))) for each in metrics.models]
+    findings += _on_pace(metrics.run)
     return [
         *(Note(kind="finding", topic=topic, text=text) for topic, text in findings if metrics.posts.total),
         *(Note(kind="caution", topic=topic, text=text) for topic, text in cautions),
@@ -75,6 +77,16 @@ def _on_model(model: Model, posts: Posts) -> Iterator[str]:
         )
 
 
+def _on_pace(run: Run) -> Iterator[tuple[str, str]]:
+    if run.pace is not None and run.timeline:
+        worst = max(run.timeline, key=lambda each: each.lag_s or 0)
+        text = (
+            f"At {run.pace:,g} times the original pace, {counted(run.detectors, 'detector')} fell at most "
+            f"{worst.lag_s or 0:,.1f} s behind, with {counted(worst.waiting or 0, 'post')} waiting."
+        )
+        yield "pace", text
+
+
 def _on_images(metrics: Metrics) -> Iterator[tuple[str, str]]:
     images = metrics.images
     if metrics.posts.total and images.missing == images.wanted:
@@ -93,13 +105,9 @@ def _on_posts(metrics: Metrics) -> Iterator[tuple[str, str]]:
     lost = {
         "unreadable line": metrics.run.bad_lines,
         "failed post": metrics.run.failed,
-        "post": metrics.posts.incomplete,
+        "partly scored post": metrics.posts.incomplete,
     }
-    if parts := [
-        counted(count, noun) + (" that not every model scored" if noun == "post" else "")
-        for noun, count in lost.items()
-        if count
-    ]:
+    if parts := [counted(count, noun) for noun, count in lost.items() if count]:
         yield "posts", f"The figures leave out {_listed(parts)}."
 
 
@@ -121,9 +129,11 @@ def _on_labels(posts: Posts) -> Iterator[tuple[str, str]]:
     if not (posts.fake and posts.real):
         yield "labels", f"Every label is {_commoner(posts)}: there is no AUC, and accuracy is only a recall."
     if posts.groups < LEAST_GROUPS:
-        text = f"With only {counted(posts.groups, 'labelled image')} or lone posts, there are no intervals."
+        text = (
+            f"The labelled posts make only {counted(posts.groups, 'group')} by image: too few for intervals."
+        )
         yield "sample", text
-    elif (worth := posts.effective_groups or 0) < FEW_GROUPS:
+    elif (worth := posts.effective_groups) < FEW_GROUPS:
         text = f"The {posts.labelled:,} labelled posts are few"
         if posts.groups < posts.labelled:
             text = (
@@ -137,7 +147,7 @@ def _on_base_rate(metrics: Metrics) -> Iterator[tuple[str, str]]:
     posts = metrics.posts
     for rate in sorted({model.base_rate for model in metrics.models}) if posts.total else ():
         whose = _listed([model.model for model in metrics.models if model.base_rate == rate])
-        assumed = f"The p_fake of {whose} assumes that {percent(rate)} of posts are fake"
+        assumed = f"The p_fake of {whose} assumes that {100 * rate:g}% of posts are fake"
         if not (posts.fake and posts.real):
             yield "base_rate", f"{assumed}. Where fakes are rarer, it overstates the chance of one."
         elif not 1 / BASE_RATE_ODDS < posts.fake / posts.real * (1 - rate) / rate < BASE_RATE_ODDS:

@@ -7,6 +7,7 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from workers.report import cards, charts, words
+from workers.report.figures import LEAST_GROUPS
 from workers.report.maps import maps
 from workers.report.measure import Study
 from workers.report.metrics import THRESHOLD, Metrics, Threshold
@@ -24,7 +25,7 @@ def page(study: Study, metrics: Metrics) -> str:
         number=words.number, percent=words.percent, span=words.span, counted=words.counted, n="{:,}".format
     )
     jinja.filters.update(telling=_telling)
-    jinja.globals.update(dict(metrics), colour=charts.colour, titles=words.TITLES)
+    jinja.globals.update(dict(metrics), colour=charts.colour, titles=words.TITLES, least_groups=LEAST_GROUPS)
     style = files("workers.report").joinpath("templates/report.css").read_text(encoding="utf-8")
     return jinja.get_template("report.html").render(
         style=style,

@@ -45,8 +45,11 @@ def _by_time(table: Table) -> Parts:
         ends = np.quantile(times[known], [STRAYS, 1 - STRAYS], method="nearest")
         spans = {period: np.ptp(ends.astype(f"datetime64[{period}]").astype("int64")) for period in PERIODS}
         period = next((each for each, span in spans.items() if span < MOST_SLICES), PERIODS[-1])
-        starts, last = times.astype(f"datetime64[{period}]"), ends[1].astype(f"datetime64[{period}]")
-        first = max(ends[0].astype(last.dtype), last - (MOST_SLICES - 1))
+        starts = times.astype(f"datetime64[{period}]")
+        first, last = starts[known].min(), starts[known].max()
+        if (last - first).astype(int) >= MOST_SLICES:
+            first, last = ends.astype(starts.dtype)
+            first = max(first, last - (MOST_SLICES - 1))
         yield f"before {_named(first)}", known & (starts < first)
         for start in np.arange(first, last + 1):
             yield _named(start), known & (starts == start)

@@ -48,7 +48,7 @@ class Chart:
 
     width: ClassVar = 360
     height: ClassVar = 270
-    right: ClassVar = 346
+    right: ClassVar = 343
     top: ClassVar = 10
 
     @property

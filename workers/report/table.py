@@ -3,18 +3,21 @@
 import math
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import TypeAdapter
 
 from model.preprocess import clean_text
 from model.training.splits import mark_of
-from workers.events import Post, Verdict
+from workers.events import Post
+from workers.posts.labelled import event_name
 
 VERDICTS = ("fake", "uncertain", "real")
 NO_LABEL, OTHER_LABEL = -1, -2
@@ -34,9 +37,30 @@ NAMED = ("language", "event", "image_status", "image")
 Rows = NDArray[np.void]
 
 
-class Line(Verdict):
+@dataclass(slots=True)
+class Image:
+    ref: str
+    status: str
+    sha256: str | None = None
+
+
+@dataclass(slots=True)
+class Line:
+    """What is needed of a labelled `Verdict`, which would take twice as long to build."""
+
+    post_id: str
+    model: str
+    verdict: str
+    p_fake: float | None
+    text: str
+    images: list[Image]
+    created_at: datetime | None = None
+    lang: str | None = None
     label: Any = None
     event: Any = None
+
+
+parse_line: Callable[[bytes], Line] = TypeAdapter(Line).validator.validate_json
 
 
 @dataclass(frozen=True)
@@ -55,7 +79,7 @@ class Table:
     def line(self, row: int) -> Line:
         with self.file.open("rb") as file:
             file.seek(self.rows["offset"][row])
-            return Line.model_validate_json(file.readline())
+            return parse_line(file.readline())
 
 
 def read_table(file: Path, models: Sequence[str], sample: set[str]) -> Table:
@@ -105,14 +129,14 @@ def _lines(path: Path) -> Iterator[tuple[int, Line]]:
     offset = 0
     with path.open("rb") as file:
         for line in file:
-            yield offset, Line.model_validate_json(line)
+            yield offset, parse_line(line)
             offset += len(line)
 
 
 def _describe(offset: int, line: Line, codes: dict[str, dict[str, int]]) -> tuple[float, ...]:
     """A post's values, in the order of COLUMNS."""
     status, image = _image(line)
-    event = "" if line.event is None else str(line.event).strip().lower()
+    event = event_name(line.event)
     names = zip(codes.values(), ((line.lang or "").lower(), event, status, image), strict=True)
     return (
         offset,

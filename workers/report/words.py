@@ -16,11 +16,14 @@ def percent(share: float | None) -> str:
         return NONE
     if 0 < share < 0.001 or 0.999 < share < 1:
         return "<0.1%" if share < 0.5 else ">99.9%"
-    return f"{share:.1%}".replace(".0%", "%")
+    return f"{share:.0%}" if share in (0, 1) else f"{share:.1%}"
 
 
-def span(interval: Interval | None) -> str:
-    return f"{interval[0]:.2f} to {interval[1]:.2f}" if interval else ""
+def span(interval: Interval | None, as_share: bool = False) -> str:
+    if not interval:
+        return ""
+    digits = 2 if interval[1] - interval[0] > 0.05 else 3
+    return " to ".join(percent(end) if as_share else number(end, digits) for end in interval)
 
 
 def estimate(figures: Figures, name: str) -> str:
@@ -35,8 +38,10 @@ def counted(count: int, noun: str) -> str:
 def missing_images(images: Images) -> str:
     if not images.wanted:
         return "No image was scored: no post had one for a model to look at."
+    if not images.missing:
+        return f"0% of images were missing, in {counted(images.wanted, 'post')} with an image."
     reasons = ", ".join(f"{posts:,} {reason}" for reason, posts in images.reasons.items())
     return (
         f"{percent(images.missing_share)} of images were missing: {images.missing:,} of the "
-        f"{counted(images.wanted, 'post')} with an image had to do without{reasons and f' ({reasons})'}."
+        f"{counted(images.wanted, 'post')} with an image had to do without ({reasons})."
     )
