@@ -63,7 +63,7 @@ def main(dataset, data, out, *chosen):
     )
     print(f"| row | seeds | held-out AUC | {' | '.join(FIGURES)} | accuracy, seed 0 | AUC, seed 0 |")
     with session(settings, archive=None) as work:
-        read = functools.cache(lambda file, size: work.read(PostFile(Path(data, f"{file}.jsonl")), size))
+        read = functools.cache(lambda file, size: work.read([PostFile(Path(data, f"{file}.jsonl"))], size))
 
         def posts_for(role, size):
             posts = read(files[role], size)

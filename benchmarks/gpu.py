@@ -28,7 +28,7 @@ from model.runtimes.parity import LEAST_WEIGHT, TOLERANCE
 from model.runtimes.reference import ReferenceRuntime
 from tests import random_encoders
 from tests.made_up import WORDS, labelled_posts, write_posts
-from topology.inprocess import score_file
+from topology.inprocess import score_files
 from topology.processes import usable_cores
 from topology.settings import Settings
 from workers.posts.reader import PostFile
@@ -140,7 +140,7 @@ def uncached(bundle):
 def detector_seconds(scorer, file):
     """The time that the detector of `hoaxwatch score` takes from JPEG files to verdicts."""
     verdicts, start = [], time.perf_counter()
-    score_file(PostFile(file), scorer, Settings(images={"base": str(file.parent)}), verdicts.extend)
+    score_files([PostFile(file)], scorer, Settings(images={"base": str(file.parent)}), verdicts.extend)
     assert len(verdicts) == POSTS
     return time.perf_counter() - start
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from topology.settings import Settings
 from workers.events import Post, Verdict
 from workers.images.settings import HostSettings
+from workers.posts.settings import MappingSettings
 
 DOCS = Path(__file__).parent
 TABLES_FOLLOW = "<!-- The rest is written by `python -m docs.generate`. -->\n"
@@ -22,7 +23,8 @@ def schema(message, mode):
 def settings_page():
     page = (DOCS / "settings.md").read_text().partition(TABLES_FOLLOW)[0] + TABLES_FOLLOW
     sections = {name: field.annotation for name, field in Settings.model_fields.items()}
-    for section, declared in (sections | {"images.hosts.`<origin>`": HostSettings}).items():
+    nested = {"posts.mapping": MappingSettings, "images.hosts.`<origin>`": HostSettings}
+    for section, declared in (sections | nested).items():
         page += f"\n## {section}\n\n| name | default | meaning |\n|---|---|---|\n"
         for name, field in declared.model_fields.items():
             default = getattr(field.default, "get_secret_value", lambda field=field: field.default)()

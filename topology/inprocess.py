@@ -1,4 +1,4 @@
-"""The detector in this process, over a file: `hoaxwatch score`, and the demo where there is no broker."""
+"""The detector in this process, over files: `hoaxwatch score`, and the demo where there is no broker."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -18,11 +18,11 @@ def local_scorer(settings: Settings) -> Scorer:
     return load_scorer(settings.model, best_device() if settings.detectors.gpus else "cpu", usable_cores())
 
 
-def score_file(
-    file: PostFile, scorer: Scorer, settings: Settings, emit: Callable[[Sequence[Verdict]], None]
+def score_files(
+    files: Sequence[PostFile], scorer: Scorer, settings: Settings, emit: Callable[[Sequence[Verdict]], None]
 ) -> None:
     async def detect() -> None:
         async with Loader(settings.images) as images:
-            await Detector(FileStream(file, emit), images, [scorer], settings.batching, usable_cores()).run()
+            await Detector(FileStream(files, emit), images, [scorer], settings.batching, usable_cores()).run()
 
     asyncio.run(detect())

@@ -45,7 +45,7 @@ def stream_of(request, tmp_path):
     @asynccontextmanager
     async def from_file(posts):
         verdicts = []
-        stream = FileStream(PostFile(write_posts(tmp_path / "posts", posts)), verdicts.extend)
+        stream = FileStream([PostFile(write_posts(tmp_path / "posts", posts))], verdicts.extend)
         yield stream, lambda: [verdict.post_id for verdict in verdicts]
 
     @asynccontextmanager
@@ -87,7 +87,7 @@ def detect(file, scorers, base, during=None, **batching):
         async with Loader(ImageSettings(base=base)) as images:
             posts = PostFile(file)
             posts.base = None
-            stream = FileStream(posts, verdicts.extend)
+            stream = FileStream([posts], verdicts.extend)
             detector = Detector(stream, images, scorers, BatchSettings(**batching), threads=1)
             await asyncio.gather(detector.run(), *([asyncio.to_thread(during, detector)] if during else []))
             return detector

@@ -1,12 +1,10 @@
 import json
 from datetime import UTC
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from model.errors import HoaxwatchError
 from tests.support import job_of
 from workers.events import (
     MAX_EVENT_BYTES,
@@ -18,7 +16,6 @@ from workers.events import (
     parse_post,
     parse_verdict,
 )
-from workers.posts.reader import PostFile
 from workers.streams.base import Event
 from workers.streams.letters import Letter
 
@@ -160,28 +157,3 @@ def test_a_letter_fits_its_topic_and_says_when_it_is_cut(value, key, limit):
         event.key,
         event.headers[0],
     )
-
-
-def test_a_file_as_windows_saves_it_with_bad_lines_among_the_good(tmp_path):
-    post = b'{"id": "1", "text": "a"}'
-    lines = [b"\xef\xbb\xbf" + post, b"", b"oops", b"x" * 3 * MAX_EVENT_BYTES, post]
-    (tmp_path / "posts").write_bytes(b"\r\n".join(lines))
-    file = PostFile(tmp_path / "posts")
-    assert [(number, each.text) for number, each in file.posts()] == [(1, "a"), (5, "a")]
-    with pytest.raises(HoaxwatchError, match="2 of the lines"):
-        file.raise_for_bad_lines()
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [(b'[\n{"id": 1}\n]', "JSON array"), (b'[{"id": 1}]', "JSON array"), ("{}".encode("utf-16"), "UTF-16")],
-)
-def test_a_file_of_another_kind_gets_one_message(tmp_path, content, cause):
-    (tmp_path / "posts").write_bytes(content)
-    with pytest.raises(HoaxwatchError, match=cause):
-        list(PostFile(tmp_path / "posts").posts())
-
-
-def test_a_missing_file_is_named():
-    with pytest.raises(HoaxwatchError, match=r"cannot read nowhere\.jsonl"):
-        PostFile(Path("nowhere.jsonl"))

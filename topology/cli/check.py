@@ -12,8 +12,10 @@ from yarl import URL
 
 from model.bundle import Bundle
 from model.errors import HoaxwatchError
+from topology.cli.preview import preview_files, preview_topic
 from topology.settings import Settings
 from workers.images.settings import WEB
+from workers.posts.reader import post_files
 from workers.streams import access
 from workers.streams.admin import Admin
 from workers.view.store import Store
@@ -40,6 +42,9 @@ class Checks:
 
 
 def check_settings(settings: Settings, patterns: Sequence[str]) -> None:
+    if patterns:
+        preview_files(post_files(patterns, settings.posts))
+        return
     checks = Checks()
     _check_kafka(checks, settings)
     checks.run(f"Redis at {settings.redis.address}", lambda: "; ".join(Store(settings.redis).refusals()))
@@ -66,6 +71,8 @@ def _check_kafka(checks: Checks, settings: Settings) -> None:
         for slot in range(settings.detectors.max or settings.detectors.min):
             trial = partial(access.transaction_problem, kafka, slot)
             checks.run(f"transactional id {kafka.transactional_id(slot)}", trial)
+        if not admin.describe(topics.posts)["error_code"]:  # Else it is yet to be made, or has failed above.
+            checks.run(f"the latest records of {topics.posts}", partial(preview_topic, settings))
 
 
 def _other_servers(settings: Settings) -> dict[str, URL]:

@@ -1,4 +1,4 @@
-"""`feed` and `score`: the commands that take a file of posts."""
+"""`feed` and `score`: the commands that take files of posts."""
 
 import sys
 import time
@@ -9,8 +9,8 @@ import structlog
 
 from topology.settings import Settings
 from workers.events import Post, Verdict
-from workers.images.settings import WEB
-from workers.posts.reader import PostFile
+from workers.images.settings import is_web
+from workers.posts.reader import PostFile, post_files, raise_for_bad_lines
 
 log = structlog.get_logger()
 
@@ -18,26 +18,28 @@ log = structlog.get_logger()
 def feed_posts(patterns: Sequence[str], settings: Settings, rate: float | None) -> None:
     from workers.streams.feed import feed, paced
 
-    file = PostFile(patterns[0], settings.posts)
+    files = post_files(patterns, settings.posts)
 
     def posts() -> Iterator[Post]:
         hint_due = settings.images.base is None
-        for _, post in file.posts():
-            if hint_due and not all(ref.lower().startswith(WEB) for ref in post.images):
-                log.warning("images are relative: the service needs images.base for them", folder=file.base)
-                hint_due = False
-            yield post
+        for file in files:
+            for _, post in file.posts():
+                if hint_due and not all(map(is_web, post.images)):
+                    log.warning("images are relative: the service needs images.base for them", file=file.name)
+                    hint_due = False
+                yield post
 
-    log.info(
-        "fed", posts=feed(paced(posts(), rate), settings.kafka, settings.topics), topic=settings.topics.posts
-    )
-    file.raise_for_bad_lines()
+    sent = feed(paced(posts(), rate), settings.kafka, settings.topics)
+    log.info("fed", posts=sent, **_passed_over(files), topic=settings.topics.posts)
+    raise_for_bad_lines(files)
 
 
 def score_posts(patterns: Sequence[str], settings: Settings) -> None:
-    from topology.inprocess import local_scorer, score_file
+    files = post_files(patterns, settings.posts)
 
-    file, scorer, counts = PostFile(patterns[0], settings.posts), local_scorer(settings), Counter[str]()
+    from topology.inprocess import local_scorer, score_files
+
+    scorer, counts = local_scorer(settings), Counter[str]()
 
     def emit(verdicts: Sequence[Verdict]) -> None:
         sys.stdout.buffer.write("".join(f"{verdict.model_dump_json()}\n" for verdict in verdicts).encode())
@@ -47,7 +49,13 @@ def score_posts(patterns: Sequence[str], settings: Settings) -> None:
         counts.update(posts=len(verdicts))
 
     start = time.perf_counter()
-    score_file(file, scorer, settings.with_changes(images={"base": file.base}), emit)
+    score_files(files, scorer, settings, emit)
+    counts.update(_passed_over(files))
     rate = round(counts["posts"] / (time.perf_counter() - start), 1)
     log.info("scored", **counts, posts_per_s=rate, model=scorer.model, runtime=scorer.runtime.name)
-    file.raise_for_bad_lines()
+    raise_for_bad_lines(files)
+
+
+def _passed_over(files: Sequence[PostFile]) -> dict[str, int]:
+    count = sum(file.passed_over for file in files)
+    return {"passed_over": count} if count else {}

@@ -26,7 +26,7 @@ from workers.images.archive import Archive
 from workers.images.keeping import through_archive
 from workers.images.loader import Loader
 from workers.posts.labelled import read_examples
-from workers.posts.reader import PostFile
+from workers.posts.reader import PostFile, post_files
 
 if TYPE_CHECKING:
     from model.training.train import Posts, Workshop
@@ -58,16 +58,22 @@ class Session:
     archive: Archive
     shop: "Workshop"
 
-    def read(self, file: PostFile, image_size: int) -> "Posts":
+    def read(self, files: Sequence[PostFile], image_size: int) -> "Posts":
         from model.training.train import Posts
 
         async def read() -> Posts:
-            async with Loader(self.settings.with_changes(images={"base": file.base}).images) as loader:
+            async with Loader(self.settings.images) as loader:
                 images = through_archive(loader, self.archive, self.settings.images.max_bytes)
-                examples = await read_examples(file, images, image_size, self.shop.progress)
-            return Posts(f"{Path(file.base or '').name}/{Path(file.name).name}", examples)
+                examples = await read_examples(files, images, image_size, self.shop.progress)
+            return Posts(_title(files), examples)
 
         return asyncio.run(read())
+
+
+def _title(files: Sequence[PostFile]) -> str:
+    """For the model card, which should not tell where on a disk the posts lie."""
+    first = "/".join(Path(files[0].name).absolute().parts[-2:])
+    return first if len(files) == 1 else f"{first} and {len(files) - 1:,} more"
 
 
 @contextmanager
@@ -97,7 +103,7 @@ def train_bundle(
     settings: Settings,
 ) -> None:
     """`paths` has the `posts`, and perhaps those for `validation` and `test`."""
-    files = {role: PostFile(path[0], settings.posts) for role, path in paths.items() if path}
+    files = {role: post_files(patterns, settings.posts) for role, patterns in paths.items() if patterns}
     if (out / CHECKPOINT).exists():
         log.info("resuming", out=str(out))
     else:
@@ -107,7 +113,7 @@ def train_bundle(
     from model.training.train import train
 
     with session(settings, archive) as work:
-        posts = {role: work.read(file, chosen.network.image_size) for role, file in files.items()}
+        posts = {role: work.read(each, chosen.network.image_size) for role, each in files.items()}
         _show(train(preset=chosen, out=out, shop=work.shop, about=about, **posts))
 
 
@@ -118,13 +124,13 @@ def calibrate_bundle(
         aims = Aims(**rates)
     except ValidationError as error:
         raise HoaxwatchError(describe(error)) from error
-    file, bundle = PostFile(patterns[0], settings.posts), Bundle.open(settings.model.bundle)
+    files, bundle = post_files(patterns, settings.posts), Bundle.open(settings.model.bundle)
     _require_empty(out)
 
     from model.training.train import recalibrate
 
     with session(settings, archive) as work:
-        _show(recalibrate(bundle, work.read(file, bundle.manifest.network.image_size), aims, out, work.shop))
+        _show(recalibrate(bundle, work.read(files, bundle.manifest.network.image_size), aims, out, work.shop))
 
 
 def _require_empty(out: Path) -> None:

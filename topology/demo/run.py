@@ -18,7 +18,7 @@ from model.runtimes.choose import best_device, compiled_graphs
 from topology.demo.photos import serve_photos
 from topology.demo.service import Service, running_service, served_from
 from topology.demo.tally import Tally
-from topology.inprocess import local_scorer, score_file
+from topology.inprocess import local_scorer, score_files
 from topology.local.programs import Unavailable
 from topology.local.servers import local_servers
 from topology.settings import Settings
@@ -124,7 +124,7 @@ def _without_broker(posts: Posts, settings: Settings, folder: Path) -> None:
         tally.sent(post.id, post.is_fake)
     file = PostFile(copy)
     file.base = None  # The images are served, under `images.base`.
-    score_file(file, scorer, settings, tally.show)
+    score_files([file], scorer, settings, tally.show)
     typer.echo(tally.summary(delivered=f"{tally.verdicts:,}, with no broker", runtime=scorer.runtime.name))
 
 

@@ -7,7 +7,8 @@ import msgspec
 from workers.events import MAX_PAGE_BYTES, BadEvent, DeadLetter, Post, not_a_post, parse_json, parse_post
 from workers.posts.dialects import bluesky, mastodon, x_v1, x_v2
 from workers.posts.dialects.base import Dialect, Json
-from workers.posts.settings import PostSettings
+from workers.posts.mapping import FieldMapping
+from workers.posts.settings import MappingSettings, PostSettings
 
 OURS = ("content-type", b"application/vnd.hoaxwatch.post+json")
 """The header of a record that is one of our own posts, whatever the settings say of the topic's others."""
@@ -30,6 +31,11 @@ class Decoder:
     def __init__(self, settings: PostSettings) -> None:
         self._dialects = DIALECTS[settings.format]
         self._named = None if settings.format == "auto" or not self._dialects else self._dialects[-1]
+        mapping = settings.mapping if settings.format == "auto" else None
+        self._is_mapped = mapping is not None
+        self._mapping = FieldMapping(mapping or MappingSettings(), settings.day_first)
+        self.id_columns = self._mapping.id_columns
+        """The names by which the header of a table is known."""
 
     def posts(
         self, value: bytes | None, key: bytes | None = None, headers: Sequence[tuple[str, bytes | None]] = ()
@@ -40,6 +46,10 @@ class Decoder:
         if len(value) > MAX_PAGE_BYTES:
             raise BadEvent(DeadLetter("too_large", f"a page may have at most {MAX_PAGE_BYTES:,} bytes"))
         event = parse_json(value)
+        if self._is_mapped:
+            if not isinstance(event, dict):
+                raise not_a_post("an event must be a JSON object")
+            return _validated(self._mapping.posts(event))
         if dialect := self._dialect_of(event):
             return _translated(event, dialect)
         if isinstance(event, list) and event and (dialect := self._dialect_of(event[0])):
@@ -50,6 +60,13 @@ class Decoder:
                 "a post needs an `id`, or posts.mapping to say where that is"
             )
         return [parse_post(value, key)]
+
+    def posts_in_row(self, row: Json) -> list[Post]:
+        """Likewise for a row of a table. One with an `id` and no object in any cell is our own."""
+        may_be_foreign = not self._is_mapped and ("id" not in row or dict in map(type, row.values()))
+        if may_be_foreign and (dialect := self._dialect_of(row)):
+            return _translated(row, dialect)
+        return _validated(self._mapping.posts(row))
 
     def _dialect_of(self, event: object) -> Dialect | None:
         if not isinstance(event, dict):
@@ -79,4 +96,11 @@ def _translated(event: Json, dialect: Dialect) -> list[Post]:
 
 def _validated(posts: Iterable[Json]) -> list[Post]:
     """By the parser that detectors use, so that no post read here is past one of its limits."""
-    return [parse_post(msgspec.json.encode(post)) for post in posts]
+    return [parse_post(_as_json(post)) for post in posts]
+
+
+def _as_json(post: Json) -> bytes:
+    try:
+        return msgspec.json.encode(post)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise not_a_post(f"a field cannot be written as JSON: {error}") from error

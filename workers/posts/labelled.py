@@ -1,4 +1,4 @@
-"""A file of labelled posts as training examples, their images loaded as a detector would load them."""
+"""Files of labelled posts as training examples, their images loaded as a detector would load them."""
 
 import asyncio
 import tempfile
@@ -16,35 +16,36 @@ from model.preprocess import clean_text, decode_image
 from model.training.examples import Example, Picture, Progress
 from workers.events import Post
 from workers.images.base import Image, ImageLoader, first_usable
-from workers.posts.reader import PostFile
+from workers.posts.reader import PostFile, raise_for_bad_lines
 
 log = structlog.get_logger()
 
 CONCURRENT_IMAGES = 32
 
-Album = tuple[str, ...]
+Album = tuple[str | None, tuple[str, ...]]
+"""A base, and the references under it."""
 
 
 async def read_examples(
-    file: PostFile, loader: ImageLoader, image_size: int, progress: Progress
+    files: Sequence[PostFile], loader: ImageLoader, image_size: int, progress: Progress
 ) -> list[Example]:
-    posts: list[Post] = []
-    for number, post in file.posts():
-        if post.is_fake is None:
-            file.report(number, "`label` must be `fake` or `real`")
-        else:
-            posts.append(post)
-    file.raise_for_bad_lines()
+    posts: list[tuple[Post, Album]] = []
+    for file in files:
+        for number, post in file.posts():
+            if post.deleted:
+                continue  # A post that was taken down is still an example.
+            if post.is_fake is None:
+                file.report(number, "`label` must be `fake` or `real`")
+            else:
+                posts.append((post, (file.base, tuple(post.images))))
+    raise_for_bad_lines(files)
     if not posts:
-        raise HoaxwatchError(f"{file.name} has no posts")
+        raise HoaxwatchError(f"{files[0].name} has no posts")
 
-    albums = list(dict.fromkeys(tuple(post.images) for post in posts))
-    pictures = await _pictures(albums, loader, image_size, progress)
+    pictures = await _pictures(list(dict.fromkeys(album for _, album in posts)), loader, image_size, progress)
     return [
-        Example(
-            clean_text(post.text), pictures[tuple(post.images)], bool(post.is_fake), event_name(post.event)
-        )
-        for post in posts
+        Example(clean_text(post.text), pictures[album], bool(post.is_fake), event_name(post.event))
+        for post, album in posts
     ]
 
 
@@ -72,9 +73,9 @@ async def _pictures(
     to_load = iter(albums)
 
     async def load_some() -> None:
-        for refs in to_load:
-            pictures[refs], reports = await first_usable(
-                loader, refs, lambda image: asyncio.to_thread(decode, image)
+        for base, refs in to_load:
+            pictures[base, refs], reports = await first_usable(
+                loader, refs, lambda image: asyncio.to_thread(decode, image), base
             )
             failures.update(report.status for report in reports if report.status not in ("ok", "not_needed"))
             progress("loading images", len(pictures), len(albums))

@@ -1,11 +1,12 @@
-"""A file of posts as a stream, with no broker."""
+"""Files of posts as a stream, with no broker."""
 
 import asyncio
 import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import cast
 
 from workers.events import Outcome, Source, Verdict
 from workers.posts.decoder import OURS, encoded
@@ -18,13 +19,13 @@ MAX_HELD_BACK = 8192
 
 
 class FileStream:
-    """A Stream that hands its verdicts to `emit` in the order of the file, and reports its bad lines."""
+    """A Stream that hands its verdicts to `emit` in the order of the files, and reports their bad lines."""
 
     losses = 0
 
-    def __init__(self, file: PostFile, emit: Callable[[Sequence[Verdict]], None]) -> None:
+    def __init__(self, files: Sequence[PostFile], emit: Callable[[Sequence[Verdict]], None]) -> None:
         self.ended = False
-        self._file, self._emit = file, emit
+        self._files, self._emit = files, emit
         self._order = deque[Event]()
         self._finished: dict[Event, Sequence[Outcome]] = {}
         self._read = queue.Queue[Event | Exception | None](READ_AHEAD)
@@ -32,14 +33,8 @@ class FileStream:
 
     def _read_all(self) -> None:
         try:
-            for number, post in self._file.posts():
-                source = Source(topic=self._file.name, partition=0, offset=number)
-                # All with one key, since lines are in order as a key's records are.
-                self._read.put(
-                    Event(
-                        source, encoded(post), time.time_ns() // 1_000_000, b"", [OURS], base=self._file.base
-                    )
-                )
+            for event in _events(self._files):
+                self._read.put(event)
             self._read.put(None)
         except Exception as error:
             self._read.put(error)
@@ -73,6 +68,17 @@ class FileStream:
                 if isinstance(outcome, Verdict):
                     verdicts.append(outcome)
                 else:
-                    self._file.report(event.source.offset, outcome.detail)
+                    cast(PostFile, event.claim).report(event.source.offset, outcome.detail)
         if verdicts:
             self._emit(verdicts)
+
+
+def _events(files: Sequence[PostFile]) -> Iterator[Event]:
+    """One for each post. All have one key, since lines are in order as a key's records are."""
+    now_ms = 0
+    for file in files:
+        now_ms += 1  # Line numbers start again, so only the time can put this file after the last.
+        for number, post in file.posts():
+            now_ms = max(now_ms, time.time_ns() // 1_000_000)
+            source = Source(topic=file.name, partition=0, offset=number)
+            yield Event(source, encoded(post), now_ms, b"", [OURS], base=file.base, claim=file)
