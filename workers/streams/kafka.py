@@ -1,41 +1,24 @@
 """The Kafka stream: reads as a member of the group, and commits in transactions."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
-from typing import Self, TypeVar
+from typing import Self
 
 import structlog
-from kafka.errors import (
-    AuthorizationError,
-    KafkaError,
-    MessageSizeTooLargeError,
-    OffsetMetadataTooLargeError,
-    RecordListTooLargeError,
-)
+from kafka.errors import AuthorizationError, KafkaError
 
-from model.errors import HoaxwatchError
 from workers.streams.admin import Admin
 from workers.streams.base import Event, Finished
-from workers.streams.clients import Unreachable
 from workers.streams.membership import Membership, Settlement
+from workers.streams.retries import persistently, raise_if_hopeless, refusal
 from workers.streams.settings import KafkaSettings, TopicSettings
 from workers.streams.transactions import TIMEOUT_S, Transactions
 from workers.threads import abandonable
 
 log = structlog.get_logger()
-
-T = TypeVar("T")
-
-HOPELESS = (
-    AuthorizationError,
-    MessageSizeTooLargeError,
-    OffsetMetadataTooLargeError,
-    RecordListTooLargeError,
-)
-"""Refusals that would meet every retry."""
 
 
 class KafkaStream:
@@ -49,9 +32,9 @@ class KafkaStream:
         self._committing = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
-        self._limits = await _persistently(self._record_limits)
+        self._limits = await persistently(self._record_limits)
         await self._new_producer()
-        self._membership = await _persistently(partial(Membership, self._kafka, self._topics, self._slot))
+        self._membership = await persistently(partial(Membership, self._kafka, self._topics, self._slot))
         return self
 
     def _record_limits(self) -> dict[str, int]:
@@ -81,7 +64,7 @@ class KafkaStream:
         try:
             events = await asyncio.wrap_future(self._consumer_thread.submit(self._membership.read, limit))
         except AuthorizationError as error:
-            raise _refusal(error) from error
+            raise refusal(error) from error
         if self._membership.has_advanced and not self._committing.locked():
             await self._try_commit([])
         return events
@@ -106,7 +89,7 @@ class KafkaStream:
             async with asyncio.timeout(TIMEOUT_S):  # kafka-python's transaction calls have none of their own.
                 await abandonable(partial(self._transactions.write, settlement))
         except (KafkaError, TimeoutError) as error:
-            _raise_if_hopeless(error)
+            raise_if_hopeless(error)
             log.warning("a transaction failed; going back to the last commit", error=repr(error))
             self._transactions.close()
             # In this order: only a new producer settles whether the transaction went through after all.
@@ -114,25 +97,6 @@ class KafkaStream:
             self._membership.rewind()
 
     async def _new_producer(self) -> None:
-        self._transactions = await _persistently(
+        self._transactions = await persistently(
             partial(Transactions, self._kafka, self._topics, self._slot, self._limits)
         )
-
-
-async def _persistently(connect: Callable[[], T]) -> T:
-    while True:
-        try:
-            return await abandonable(connect)
-        except (KafkaError, Unreachable) as error:
-            _raise_if_hopeless(error)
-            log.warning("Kafka is not ready; trying again", error=str(error))
-            await asyncio.sleep(1)
-
-
-def _raise_if_hopeless(error: Exception) -> None:
-    if isinstance(error, HOPELESS):
-        raise _refusal(error) from error
-
-
-def _refusal(error: Exception) -> HoaxwatchError:
-    return HoaxwatchError(f"Kafka refuses the detector: {error}. `hoaxwatch check` may say more")

@@ -1,9 +1,11 @@
 """Writes outcomes, and the offsets of their events, in one Kafka transaction."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 import structlog
+from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaError
 
 from workers.events import DeadLetter, Outcome, Verdict
@@ -30,30 +32,13 @@ class Transactions:
     ) -> None:
         """`limits` holds the largest batch that each output topic takes."""
         self._topics, self._limits = topics, limits
-        self._producer = clients.producer(
-            kafka,
-            transactional_id=kafka.transactional_id(slot),
-            transaction_timeout_ms=TIMEOUT_S * 1000,
-            max_block_ms=TIMEOUT_S * 1000,
-            linger_ms=5,
-            retry_backoff_ms=10,  # A transaction that follows another at once is told to try again.
-            batch_size=min(clients.BATCH_BYTES, *limits.values()),
-        )
-        try:
-            self._producer.init_transactions()  # Fences the slot's last producer, and ends its transaction.
-        except BaseException:
-            self.close()
-            raise
+        batch_size = min(clients.BATCH_BYTES, *limits.values())
+        self._producer = transactional_producer(kafka, kafka.transactional_id(slot), batch_size)
 
     def write(self, settlement: Settlement) -> None:
         self._producer.begin_transaction()
         sent = [self._send(event, outcome) for event, outcomes in settlement.finished for outcome in outcomes]
-        self._producer.send_offsets_to_transaction(settlement.offsets, settlement.group)
-        self._producer.flush()
-        # `send` may hand back a failed future without spoiling the transaction, which would lose the post.
-        for future in filter(None, sent):
-            future.get()
-        self._producer.commit_transaction()
+        commit(self._producer, sent, settlement.offsets, settlement.group)
 
     def _send(self, event: Event, outcome: Outcome) -> Any:
         verdicts, letters = self._topics.verdicts, self._topics.dead_letters
@@ -70,5 +55,39 @@ class Transactions:
         return self._producer.send(letters, *Letter.of(event, outcome).record(self._limits[letters]))
 
     def close(self) -> None:
-        with suppress(KafkaError):
-            self._producer.close(timeout=0)
+        discard(self._producer)
+
+
+def transactional_producer(kafka: KafkaSettings, transactional_id: str, batch_size: int) -> KafkaProducer:
+    producer = clients.producer(
+        kafka,
+        transactional_id=transactional_id,
+        transaction_timeout_ms=TIMEOUT_S * 1000,
+        max_block_ms=TIMEOUT_S * 1000,
+        linger_ms=5,
+        retry_backoff_ms=10,  # A transaction that follows another at once is told to try again.
+        batch_size=batch_size,
+    )
+    try:
+        producer.init_transactions()  # Fences the last producer of this id, and ends its transaction.
+    except BaseException:
+        discard(producer)
+        raise
+    return producer
+
+
+def commit(
+    producer: KafkaProducer, sent: list[Any], offsets: Mapping[TopicPartition, OffsetAndMetadata], group: Any
+) -> None:
+    """End the transaction in which the futures `sent` were made."""
+    producer.send_offsets_to_transaction(offsets, group)
+    producer.flush()
+    # `send` may hand back a failed future without spoiling the transaction, which would lose the post.
+    for future in filter(None, sent):
+        future.get()
+    producer.commit_transaction()
+
+
+def discard(producer: KafkaProducer) -> None:
+    with suppress(KafkaError):
+        producer.close(timeout=0)
