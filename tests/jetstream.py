@@ -22,12 +22,11 @@ def recorded(feeds):
     return [json.loads(line) for line in (feeds / "bluesky-jetstream-v1.jsonl").read_bytes().splitlines()]
 
 
-def repeated(events, copies, start_us=None, every_us=400_000):
-    """Copies one after the other, each with ids of its own. They begin at `start_us`, or when they did."""
-    shift = start_us - events[0]["time_us"] if start_us else 0
+def repeated(events, copies, first=0, every_us=400_000):
+    """Copies one after the other, each with ids of its own."""
     return [
-        event | {"did": f"{event['did']}{copy}", "time_us": event["time_us"] + shift + copy * every_us}
-        for copy in range(copies)
+        event | {"did": f"{event['did']}{copy}", "time_us": event["time_us"] + copy * every_us}
+        for copy in range(first, first + copies)
         for event in events
     ]
 

@@ -1,15 +1,24 @@
+import itertools
 import json
 import os
 import re
 import signal
+import time
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from model.errors import HoaxwatchError
 from model.runtimes.choose import compiled_graphs
+from tests.jetstream import V2, Jetstream, recorded, repeated
 from tests.support import alive, eventually, hoaxwatch, records, started, verdicts
-from topology.demo.tally import line_for
+from topology.demo.gate import MAX_UNANSWERED, PATIENCE_S, Gate
+from topology.demo.live import run_live_demo
+from topology.demo.tally import guess_for, line_for
+from topology.local.servers import free_port
 from topology.settings import Settings
-from workers.events import parse_verdict
+from workers.events import Post, parse_verdict
 from workers.streams.feed import feed
 from workers.view.store import Store
 
@@ -106,6 +115,72 @@ def test_a_post_cannot_drive_the_terminal(tiny):
     )
     assert line_for(parse_verdict(result.stdout.encode())).endswith("[2J hi")
     assert "\x1b[2J" not in line_for(parse_verdict(result.stdout.encode()))
+    assert guess_for(parse_verdict(result.stdout.encode())).isprintable()
+
+
+@pytest.mark.usefixtures("servers")
+def test_the_live_demo_skips_what_would_queue_and_accuses_nobody(tiny, feeds, host, tmp_path):
+    # Every request for an image ends at our own proxy, which refuses it.
+    images = {"HOAXWATCH_IMAGES": json.dumps({"proxy": host.url, "proxy_checks_names": True, "retries": 0})}
+    events = recorded(feeds)
+    with Jetstream() as server:
+        flags = (
+            "--feed",
+            "bluesky",
+            "--url",
+            server.url(V2),
+            "--lang",
+            "en",
+            "--once",
+            "--model",
+            tiny.folder,
+        )
+        with started("demo", *flags, folder=tmp_path, env=images) as demo:
+            eventually(lambda: demo.poll() is not None or (len(server.requests) > 1 and server.listeners))
+            family = demo.children(recursive=True)
+            for burst in itertools.takewhile(lambda _: server.listeners, range(200)):
+                server.publish(repeated(events, 20, first=20 * burst))
+                time.sleep(0.2)
+            assert (demo.wait(90), alive(family)) == (0, [])
+    shown, said = (tmp_path / "stdout").read_text(), (tmp_path / "stderr").read_text()
+    assert len(re.findall(r"^(fake\?|real\?|uncertain) .*\(image: \w+\)", shown, re.MULTILINE)) == 100
+    assert re.search(r"100 taken, [1-9]\d* skipped", shown)
+    assert "did:plc" not in shown
+    assert "Showing Bluesky's new posts with an image in en" in said
+    assert "checks no facts" in said
+
+
+def test_with_no_network_the_live_demo_says_so_before_it_starts_anything():
+    settings = Settings(bluesky={"url": f"ws://127.0.0.1:{free_port()}{V2}"}, model={"bundle": "not-reached"})
+    with pytest.raises(HoaxwatchError, match=r"cannot reach ws://127\.0\.0\.1.*Check the network"):
+        run_live_demo(settings, None, once=True)
+
+
+@given(st.randoms(use_true_random=True), st.sampled_from([0, 4]))
+def test_the_gate_skips_just_the_posts_that_would_queue_or_pass_the_rate(random, rate):
+    now, last, waiting = 0, -1, {}
+    gate = Gate(rate, clock=lambda: now)
+    for number in range(150):
+        now += random.choice([0, 0, 0.125, 2])
+        waiting = {name: since for name, since in waiting.items() if now - since < PATIENCE_S}
+        if waiting and random.random() < 0.2:
+            name = next(iter(waiting))
+            assert gate.answered(name) == now - waiting.pop(name)
+        due = len(waiting) < MAX_UNANSWERED and (not rate or now - last >= 1 / rate)
+        assert gate.admits(Post(id=number, text="a")) == due
+        assert [gate.admits(Post(id=number, deleted=True)) for _ in range(2)] == [due, False]
+        if due:
+            waiting[str(number)] = last = now
+
+
+def test_the_gate_closes_in_time_and_does_not_wait_for_ever():
+    now = 0
+    gate = Gate(None, posts=100, seconds=30, clock=lambda: now)
+    assert gate.admits(Post(id=1, text="never answered"))
+    now = 30
+    assert (gate.admits(Post(id=2, text="late")), gate.finished) == (False, False)
+    now = PATIENCE_S
+    assert gate.finished
 
 
 @pytest.mark.usefixtures("servers")

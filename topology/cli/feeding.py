@@ -36,7 +36,7 @@ def demo(
     posts: Annotated[str | None, Option(metavar="FILE", help="Posts to stream. [default: samples]")] = None,
     live: Annotated[Literal["bluesky"] | None, Option("--feed", help="Stream live posts instead.")] = None,
     once: Annotated[
-        bool, Option("--once", help="Exit when every post is answered, or the first few of a feed.")
+        bool, Option("--once", help="Exit when every post is answered, or 100 of a live feed.")
     ] = False,
     rate: Rate = None,
     url: Url = None,
@@ -54,9 +54,14 @@ def demo(
         raise BadParameter("give --posts or --feed, not both")
     bluesky = _bluesky_flags(url, languages, keywords, has_image, sample, in_use=bool(live))
     settings = settings_of(config, bluesky=bluesky, model=model_flags(model, runtime, no_cache))
-    from topology.demo.run import run_demo
+    if live:
+        from topology.demo.live import run_live_demo
 
-    run_demo(settings, posts, rate, once=once)
+        run_live_demo(settings, rate, once=once)
+    else:
+        from topology.demo.run import run_demo
+
+        run_demo(settings, posts, rate, once=once)
 
 
 def feed(

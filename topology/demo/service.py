@@ -47,13 +47,13 @@ def served_from(base: str, settings: Settings) -> dict[str, Any]:
 
 
 @contextmanager
-def running_service(settings: Settings, servers: Servers, images: str) -> Iterator[Service]:
+def running_service(settings: Settings, servers: Servers, images: str | None) -> Iterator[Service]:
     """With the user's settings, but for those that say where things are: the demo touches nothing real."""
     settings = settings.with_changes(
         kafka=KafkaSettings(bootstrap_servers=servers.bootstrap_servers).model_dump(),
-        topics={"posts": POSTS, "replication": 1},
+        topics={"posts": POSTS, "shadow": None, "replication": 1},
         redis=RedisSettings(url=SecretStr(servers.redis_url)).model_dump(),
-        images=served_from(images, settings),
+        images={"archive": None} | (served_from(images, settings) if images else {}),
         ray={"address": None},
         log={"level": "warning"} if settings.log.level == "info" else {},
     )

@@ -15,13 +15,27 @@ COLOURS = {"fake": "red", "real": "green", "uncertain": "yellow"}
 
 
 def line_for(verdict: Verdict) -> str:
+    label = typer.style(f"{verdict.verdict:9}", fg=COLOURS.get(verdict.verdict))
+    return _line(label, verdict.post_id, verdict)
+
+
+def guess_for(verdict: Verdict) -> str:
+    """For a stranger's post: it names no author, and does not pass for a finding."""
+    label = f"{verdict.verdict}?" if verdict.verdict in ("fake", "real") else verdict.verdict
+    return _line(f"{label:9}", verdict.post_id.rpartition("/")[2], verdict)
+
+
+def _line(label: str, name: str, verdict: Verdict) -> str:
     p_fake = "" if verdict.p_fake is None else f"{verdict.p_fake:.2f}"
     evidence = "+".join(verdict.modalities)
     if verdict.lacks_its_image:
         evidence += f" (image: {verdict.images[0].status})"
-    said = f"{verdict.post_id[:20]}  {verdict.text[:70]}"
-    label = typer.style(f"{verdict.verdict:9}", fg=COLOURS.get(verdict.verdict))
+    said = f"{name[:20]}  {verdict.text[:70]}"
     return f"{label} {p_fake:4}  {evidence:10}  {printable(said)}"
+
+
+def table(rows: dict[str, str]) -> str:
+    return "\n" + "\n".join(f"{name:11} {value}" for name, value in rows.items())
 
 
 class Tally:
@@ -70,7 +84,7 @@ class Tally:
             f"p50 {own_p50:.2f} s, p99 {own_p99:.2f} s in the detector",
             "accuracy": self._accuracy(standing),
         }
-        return "\n" + "\n".join(f"{name:11} {value}" for name, value in rows.items())
+        return table(rows)
 
     def _accuracy(self, standing: Sequence[Verdict]) -> str:
         labelled = [(fake, each) for each in standing if (fake := self._labels[each.post_id]) is not None]
