@@ -79,12 +79,24 @@ def decode_image(data: bytes, size: int) -> NDArray[np.uint8]:
         raise UnusableImage("corrupt") from error
 
 
-def _upright(image: Image.Image) -> Image.Image:
+def shape_of(data: bytes) -> tuple[int, int]:
+    """The width and height of a picture that `decode_image` has taken, when it is upright."""
+    image = Image.open(io.BytesIO(data), formats=FORMATS)
+    # A PNG would be decoded in search of its metadata.
+    sideways = "exif" in image.info and _turn(image) in [UPRIGHT[each] for each in range(5, 9)]
+    return (image.height, image.width) if sideways else image.size
+
+
+def _turn(image: Image.Image) -> Image.Transpose | None:
     try:
-        turn = UPRIGHT[image.getexif()[ExifTags.Base.Orientation]]
+        return UPRIGHT[image.getexif()[ExifTags.Base.Orientation]]
     except Exception:  # Upright already, or with damaged metadata, which a browser passes over.
-        return image
-    return image.transpose(turn)
+        return None
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    turn = _turn(image)
+    return image if turn is None else image.transpose(turn)
 
 
 def _opaque(image: Image.Image) -> Image.Image:

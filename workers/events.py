@@ -73,6 +73,11 @@ Time = Annotated[datetime, AfterValidator(_in_utc)]
 Name = Annotated[str, BeforeValidator(_whole_number_as_text, json_schema_input_type=str | int)]
 
 
+def is_fake(label: object) -> bool | None:
+    """None for a label that is neither `fake` nor `real`."""
+    return {"fake": True, "real": False}.get(str(label).strip().lower())
+
+
 class Message(BaseModel):
     model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, serialize_by_alias=True)
 
@@ -112,8 +117,7 @@ class Post(Message):
 
     @property
     def is_fake(self) -> bool | None:
-        """The label, or None where it is neither `fake` nor `real`."""
-        return {"fake": True, "real": False}.get(str(self.label).strip().lower())
+        return is_fake(self.label)
 
 
 class Source(Message):

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from topology.cli import feeding
+from topology.cli import feeding, replaying
 from topology.cli.options import (
     Config,
     Format,
@@ -37,6 +37,7 @@ app = typer.Typer(
 
 app.command()(feeding.demo)
 app.command()(feeding.feed)
+app.command()(replaying.replay)
 
 
 @app.command()

@@ -29,7 +29,7 @@ QUIET = {
 }
 ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # It does so on Linux too.
 OBJECT_STORE_BYTES = 80 << 20
-"""Near Ray's minimum: posts never pass through Ray."""
+"""Near Ray's minimum: live posts never pass through Ray, and those of a replay do in small lots."""
 
 
 def private_home(folder: Path) -> dict[str, str]:

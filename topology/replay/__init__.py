@@ -1,0 +1,1 @@
+"""History through the real detectors: one driver reads, selects, paces and writes; actors score."""
