@@ -60,7 +60,7 @@ def speed(posts=1_000_000):
         )
 
 
-def statistics(trials=1000):
+def statistics(trials=500):
     """Two models of equal skill, each of which is right or wrong about all of an image's posts."""
     truth = {"accuracy": norm.cdf(SKILL), "auc": norm.cdf(SKILL * 2**0.5)}
     print("| posts |", *(f"{name} covered |" for name in truth), *(f"{name} led |" for name in COMPARED))

@@ -49,6 +49,7 @@ CASES = {
     "no labels": ([post(n, n / 20, 1 - n / 20, image=f"{n}") for n in range(20)], 2),
     "one class": ([post(n, n / 20, 0.5, label="real") for n in range(20)], 2),
     "three posts": ([post(0, 0, label="fake"), post(1, 1, label="real"), post(2, 0.5, lang="en")], 1),
+    "models that agree": ([post(n, 1, 1, 1, label=("fake", "real")[n % 2]) for n in range(20)], 3),
     "many models": (list(feed(12, skills=range(7))), 7),
 }
 
@@ -119,6 +120,7 @@ def test_a_card_stands_for_all_the_reposts_of_its_image_or_text(tmp_path):
 
     assert shown(cards.mistakes(study, 0)["real"]) == [("viral 19", 19), ("chain 0", 2), ("mild", 0)]
     assert shown(cards.mistakes(study, 0)["fake"]) == [("missed", 0)]
+    assert shown(cards.highest(study, 0))[:2] == [("right", 0), ("viral 19", 19)]
     assert shown(cards.disagreements(study)) == [("viral 19", 19), ("chain 0", 2)]
 
 

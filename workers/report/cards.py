@@ -39,6 +39,12 @@ def mistakes(study: Study, model: int) -> dict[str, list[Card]]:
     }
 
 
+def highest(study: Study, model: int) -> list[Card]:
+    """What is left to show where no label tells a mistake."""
+    scores = study.table.rows["p_fake"][:, model]
+    return _cards(study, np.ones(len(scores), bool), scores, MISTAKES)
+
+
 def disagreements(study: Study) -> list[Card]:
     low, high = study.table.rows["p_fake"].min(1), study.table.rows["p_fake"].max(1)
     return _cards(study, (low <= THRESHOLD) & (high > THRESHOLD), high - low, DISAGREEMENTS)

@@ -55,7 +55,7 @@ def _p_value(name: str, pair: tuple[int, int], gap: Samples, labelled: Labelled)
         return labelled.resampler.chance_of(labelled.right(pair[1]).astype(int) - labelled.right(pair[0]))
     groups = labelled.resampler.effective_subjects
     if groups <= 1 or not gap[0]:
-        return 1
+        return 1.0
     error = max(np.nanstd(gap) * np.sqrt(groups / (groups - 1)), 1e-12)
     # Alone, the first finds too many leads among few groups, and the second in a figure that jumps.
     resamples_without_lead = np.mean(gap * np.sign(gap[0]) <= 0)

@@ -42,7 +42,7 @@ def maps(study: Study) -> Iterator[Chart]:
 def _flattened(features: Floats) -> Floats:
     """In two dimensions, each from 0 to 1."""
     reduced = PCA(min(COMPONENTS, *features.shape), random_state=0).fit_transform(features)
-    # Fewer and rougher steps than the defaults take a quarter of the time, and look the same.
+    # Fewer and rougher steps than the defaults are faster, and do for a picture of this size.
     tsne = TSNE(perplexity=min(30, (len(features) - 1) / 3), max_iter=400, angle=0.8, random_state=0)
     points = tsne.fit_transform(reduced).astype(float)
     return np.asarray((points - points.min(0)) / np.ptp(points, axis=0).clip(min=1e-9))

@@ -34,7 +34,8 @@ def page(study: Study, metrics: Metrics) -> str:
         score_charts=list(charts.score_charts(metrics)),
         run_charts=list(charts.run_charts(metrics.run)),
         maps=list(maps(study)),
-        mistakes=[cards.mistakes(study, number) for number in range(len(metrics.models))],
+        mistakes=lambda model: cards.mistakes(study, model),
+        highest=lambda model: cards.highest(study, model),
         disagreements=cards.disagreements(study),
     )
 

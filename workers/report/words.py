@@ -22,8 +22,8 @@ def percent(share: float | None) -> str:
 def span(interval: Interval | None, as_share: bool = False) -> str:
     if not interval:
         return ""
-    digits = 2 if interval[1] - interval[0] > 0.05 else 3
-    return " to ".join(percent(end) if as_share else number(end, digits) for end in interval)
+    rough, fine = (".0%", ".1%") if as_share else (".2f", ".3f")
+    return " to ".join(format(end, rough if interval[1] - interval[0] > 0.05 else fine) for end in interval)
 
 
 def estimate(figures: Figures, name: str) -> str:
