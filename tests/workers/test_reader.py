@@ -35,6 +35,7 @@ FIELDS = [
 ]
 POSTS = [Post(**fields) for fields in FIELDS]
 LINE = b'{"id": "1", "text": "a"}'
+GZIPPED = gzip.compress(LINE + b"\n", mtime=0)
 
 
 CONTAINERS = {
@@ -132,7 +133,7 @@ def test_mastodons_stream_as_curl_saves_it(read):
         ("id,text,Text\n1,a,b", [], {1: "more than one column"}),
         (b"PK\x03\x04...", [], {1: "save it as CSV"}),
         (CONTAINERS["parquet"][:-9], [], {1: "cut off"}),
-        (gzip.compress(LINE + b"\n") + b"junk", [1], {2: "damaged"}),
+        (GZIPPED + b"junk", [1], {2: "damaged"}),
         (b"", [], {}),
     ],
     ids=lambda value: None if isinstance(value, list | dict) else "",
@@ -209,7 +210,7 @@ def test_an_array_is_not_held_in_memory(tmp_path):
     assert (count, peak < 5e6) == (1000, True)
 
 
-@pytest.mark.parametrize("start", [LINE + b"\n", b"[" + LINE, b"id,text\n1,a\n", gzip.compress(LINE + b"\n")])
+@pytest.mark.parametrize("start", [LINE + b"\n", b"[" + LINE, b"id,text\n1,a\n", GZIPPED])
 @pytest.mark.timeout(10)
 def test_a_live_pipe_gives_each_post_as_it_comes(start, monkeypatch):
     with open((ends := os.pipe())[0]) as stdin, open(ends[1], "wb", 0) as pipe:  # noqa: PTH123

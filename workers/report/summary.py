@@ -8,7 +8,9 @@ def summary(metrics: Metrics) -> str:
     posts = metrics.posts
     counts = f"{counted(posts.total, 'post')}, {posts.fake:,} labelled fake and {posts.real:,} real."
     if posts.repeats or posts.deletes:
-        counts += f" Set aside: {counted(posts.repeats, 'later version')}, {counted(posts.deletes, 'delete')}."
+        counts += (
+            f" Set aside: {counted(posts.repeats, 'later version')}, {counted(posts.deletes, 'delete')}."
+        )
     lines = [missing_images(metrics.images), counts]
     for model in metrics.models if posts.total else ():
         parts = [
