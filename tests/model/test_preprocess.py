@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
-from model.preprocess import UnusableImage, clean_text, decode_image
+from model.preprocess import UnusableImage, clean_text, decode_image, shape_of
 from tests.made_up import encoded, picture
 
 PICTURE = picture(0, size=(128, 128))
@@ -50,6 +50,13 @@ def test_a_photo_taken_any_way_up_is_turned_upright(kind, orientation):
     assert (
         distance(encoded(PICTURE, kind, exif=tagged.getexif().tobytes()), ImageOps.exif_transpose(tagged)) < 8
     )
+
+
+@pytest.mark.parametrize(("orientation", "shape"), [(1, (60, 40)), (3, (60, 40)), (6, (40, 60))])
+def test_the_shape_is_that_of_the_upright_photo(orientation, shape):
+    photo = picture(0, size=(60, 40))
+    photo.getexif()[0x0112] = orientation
+    assert shape_of(encoded(photo, "JPEG", exif=photo.getexif().tobytes())) == shape
 
 
 def test_a_colour_profile_is_applied():

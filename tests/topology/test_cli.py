@@ -10,9 +10,8 @@ import pytest
 
 from tests.made_up import labelled_posts, write_posts
 from tests.support import hoaxwatch
-from topology.local.servers import free_port
 
-CLOSED = f"127.0.0.1:{free_port()}"
+CLOSED = "127.0.0.1:1"
 NO_SERVERS = {
     "HOAXWATCH_KAFKA__BOOTSTRAP_SERVERS": CLOSED,
     "HOAXWATCH_KAFKA__CONNECT_TIMEOUT_S": "1",

@@ -1,4 +1,4 @@
-"""The detector over a file, and the contract that both streams keep."""
+"""The detector over a file, and the contract that every stream keeps."""
 
 import asyncio
 import itertools
@@ -21,6 +21,7 @@ from workers.images.settings import ImageSettings
 from workers.posts.reader import PostFile
 from workers.streams.file import FileStream
 from workers.streams.kafka import KafkaStream
+from workers.streams.relay import Parcel, RelayStream
 
 
 @pytest.mark.parametrize(
@@ -38,7 +39,7 @@ def test_batches_grow_with_load_up_to_the_latency_setting(limit, size, seconds, 
     assert next_limit(limit, size, seconds, BatchSettings(latency_s=0.5, max_size=128)) == expected
 
 
-@pytest.fixture(params=["file", "kafka"])
+@pytest.fixture(params=["file", "kafka", "relay"])
 def stream_of(request, tmp_path):
     """Opens a stream of the given posts. Gives it, and a function for the ids that it has published."""
 
@@ -56,7 +57,18 @@ def stream_of(request, tmp_path):
         async with KafkaStream(settings.kafka, settings.topics, 0) as stream:
             yield stream, lambda: support.answered(settings)
 
-    return from_file if request.param == "file" else from_kafka
+    @asynccontextmanager
+    async def from_relay(posts):
+        stream = RelayStream()
+        stream.give(
+            [Parcel(n, json.dumps(post).encode(), ("f", 0, n), 0, b"", None) for n, post in enumerate(posts)]
+        )
+        yield (
+            stream,
+            lambda: sorted(json.loads(each.verdicts[0])["post_id"] for each in stream.collect().answers),
+        )
+
+    return {"file": from_file, "kafka": from_kafka, "relay": from_relay}[request.param]
 
 
 def test_a_stream_gives_what_fits_and_publishes_what_is_committed(stream_of):

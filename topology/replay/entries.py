@@ -9,10 +9,10 @@ from itertools import count
 
 from pydantic_core import to_json
 
-from topology.replay.request import share_of
 from topology.replay.sources import Found, Source
 from workers.events import Post
 from workers.posts.decoder import encoded
+from workers.posts.sampling import share_of
 from workers.streams.relay import Answer, Parcel
 
 MAPPED_POSTS = 1500
@@ -66,7 +66,7 @@ class Entries:
                 due_s = self._due(step.time, self._pace, entry.counts) if self._pace else None
                 entry.works = [self._work(found, due_s) for found in step.found]
                 entry.origin = self._origin
-                if entry.works[0].parcel.number % 64 == 0:
+                if entry.works[0].parcel.number % 16 == 0:
                     entry.share_read = source.share_read
                 yield entry
                 entry = Entry()

@@ -1,19 +1,14 @@
 """What a replay is asked to do."""
 
-import hashlib
 import math
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from model.errors import HoaxwatchError
+from workers.posts.sampling import share_of
 from workers.streams.history import Period
 
 EVERY_PARTITION = -1
-
-
-def share_of(post_id: str, salt: str) -> float:
-    """A number from 0 to 1 that looks random, and is the same for every version of a post."""
-    return int.from_bytes(hashlib.blake2b(f"{salt}/{post_id}".encode(), digest_size=6).digest()) / (1 << 48)
 
 
 @dataclass(frozen=True)
@@ -33,7 +28,7 @@ class Selection:
         return time in self.period if time else not (self.period.since or self.period.until)
 
     def has_post(self, post_id: str) -> bool:
-        return self.sample == 1 or share_of(post_id, str(self.seed)) < self.sample
+        return self.sample == 1 or share_of(post_id, self.seed) < self.sample
 
     def __str__(self) -> str:
         times = {"from": self.period.since, "until": self.period.until}

@@ -1,11 +1,11 @@
 """Which of a feed's posts are wanted."""
 
-import hashlib
 import unicodedata
 from collections.abc import Sequence
 
 from workers.events import Post
 from workers.feeds.settings import BlueskySettings
+from workers.posts.sampling import share_of
 
 
 class Selection:
@@ -15,17 +15,12 @@ class Selection:
         self._keywords = list(map(_folded, settings.keywords))
 
     def wants(self, post: Post, languages: Sequence[str]) -> bool:
-        if not self._in_sample(post.id):
+        if share_of(post.id) >= self._settings.sample:
             return False
         # A delete has no content to judge by, and may withdraw a post that was wanted.
         return post.deleted or (
             self._by_image(post) and self._by_language(languages) and self._by_keyword(post)
         )
-
-    def _in_sample(self, post_id: str) -> bool:
-        """By the id alone, so that a post, its edits and its delete go together, in any process."""
-        draw = int.from_bytes(hashlib.blake2b(post_id.encode(), digest_size=8).digest())
-        return draw < self._settings.sample * 2**64
 
     def _by_image(self, post: Post) -> bool:
         return bool(post.images) or not self._settings.has_image

@@ -13,6 +13,7 @@ from workers.posts.containers.compression import decompressed
 from workers.posts.stored import Reading, Stored
 
 MAGIC_BYTES = 4
+LEAST_STEP_BYTES = 4096
 HEAD_BYTES, HEAD_LINES = 1 << 20, 100
 """How far into a text its header or its first JSON is looked for."""
 OFFICE_OR_ZIP = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -26,16 +27,18 @@ Container = Callable[[Chunks], Items]
 def items(stored: Stored, ids: Collection[str], encoding: str | None) -> Items:
     """`ids` are the names that a table's column of ids may have. Raises HoaxwatchError if reading fails."""
     number = 0
+    # A small file is read in small steps, so that its position tells how far its reader has come.
+    step = min(max(stored.size // 100, LEAST_STEP_BYTES), CHUNK_BYTES) if stored.size else CHUNK_BYTES
     with stored.open() as file:
         try:
-            for number, item in _items(file, ids, encoding):
+            for number, item in _items(file, step, ids, encoding):
                 yield number, item
         except Unreadable as error:
             yield number + 1, not_a_post(str(error))
 
 
-def _items(file: Reading, ids: Collection[str], encoding: str | None) -> Items:
-    head, chunks = _magic(iter(partial(file.read, CHUNK_BYTES), b""))
+def _items(file: Reading, step: int, ids: Collection[str], encoding: str | None) -> Items:
+    head, chunks = _magic(iter(partial(file.read, step), b""))
     if unpacked := decompressed(head, chunks):
         head, chunks = _magic(unpacked)
     if head.startswith(b"PAR1"):
