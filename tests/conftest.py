@@ -3,6 +3,7 @@ import uuid
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings as hypothesis
 
 from model.bundle import Bundle
@@ -20,6 +21,12 @@ hypothesis.load_profile("seeded")
 
 for variable in [name for name in os.environ if name.startswith("HOAXWATCH_") and "TEST_DATA" not in name]:
     del os.environ[variable]  # A developer's own settings must not point the tests at a real service.
+
+
+if os.environ.get("PYTEST_XDIST_WORKER"):
+    torch.set_num_threads(1)  # Its threads spin while they wait for a core that another test has.
+    os.environ["OMP_NUM_THREADS"] = "1"
+    os.environ["RAY_worker_niceness"] = "0"  # Else the other test would starve this one's detectors.  # noqa: SIM112
 
 
 def lacking(reason):

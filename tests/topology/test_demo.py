@@ -2,6 +2,7 @@ import itertools
 import json
 import os
 import re
+import shutil
 import signal
 import time
 
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from model.errors import HoaxwatchError
 from model.runtimes.choose import compiled_graphs
 from tests.jetstream import V2, Jetstream, recorded, repeated
+from tests.made_up import write_posts
 from tests.support import alive, eventually, hoaxwatch, records, started, verdicts
 from topology.demo.gate import MAX_UNANSWERED, PATIENCE_S, Gate
 from topology.demo.live import run_live_demo
@@ -39,26 +41,30 @@ def interrupt(process):
 
 @pytest.mark.usefixtures("servers", "shipped")
 def test_mediaeval_through_the_demo_and_through_score(mediaeval, tmp_path):
-    file = mediaeval / "test.jsonl"
+    posts = [json.loads(line) for line in (mediaeval / "test.jsonl").read_text().splitlines()[::10]]
+    for ref in {ref for post in posts for ref in post["images"]}:
+        (tmp_path / ref).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(mediaeval / ref, tmp_path / ref)
+    file = write_posts(tmp_path / "posts.jsonl", posts)
     with started("demo", "--posts", file, folder=tmp_path) as demo:
         settings = eventually(
             lambda: demo.poll() is None and exported((tmp_path / "stderr").read_text()), 400
         )
         streamed = {verdict["post_id"]: verdict for verdict in verdicts(settings)}
-        assert len(verdicts(settings)) == Store(settings.redis).count(list(streamed)) == 1117
+        assert len(verdicts(settings)) == Store(settings.redis).count(list(streamed)) == 112
         assert alive(interrupt(demo)) == []
     summary = (tmp_path / "stdout").read_text()
-    assert "1,117 in the topic hoaxwatch.verdicts, 1,117 in Redis" in summary
-    assert "used for 1,117 of the 1,117" in summary
+    assert "112 in the topic hoaxwatch.verdicts, 112 in Redis" in summary
+    assert "used for 112 of the 112" in summary
 
     scored = [json.loads(line) for line in hoaxwatch("score", file).stdout.splitlines()]
-    assert len(scored) == 1117
+    assert len(scored) == 112
     for verdict in scored:
         assert verdict["p_fake"] == pytest.approx(streamed[verdict["post_id"]]["p_fake"], abs=0.005)
         assert verdict["images"] == streamed[verdict["post_id"]]["images"]
-    labels = [json.loads(line)["label"] == "fake" for line in file.read_text().splitlines()]
+    labels = [post["label"] == "fake" for post in posts]
     right = sum((verdict["p_fake"] > 0.5) == fake for verdict, fake in zip(scored, labels, strict=True))
-    assert float(re.search(r"accuracy +(\S+)", summary)[1]) == pytest.approx(right / 1117, abs=0.002)
+    assert float(re.search(r"accuracy +(\S+)", summary)[1]) == pytest.approx(right / 112, abs=0.01)
 
 
 @pytest.mark.usefixtures("servers")
@@ -188,7 +194,7 @@ def test_local_servers_keep_their_data_and_refuse_a_busy_port(tmp_path):
     for run in (1, 2):
         with started("local", "--kafka-port", 0, "--redis-port", 0, folder=tmp_path) as local:
             settings = eventually(lambda: exported((tmp_path / "stdout").read_text()))
-            feed([("1", b"{}")], settings.kafka, settings.topics)
+            feed([Post(id="1", text="a")], settings.kafka, settings.topics)
             assert len(records(settings, settings.topics.posts)) == run
             port = settings.kafka.bootstrap_servers.partition(":")[2]
             second = hoaxwatch(

@@ -5,8 +5,9 @@ import json
 import os
 import signal
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
+import psutil
 import pytest
 from kafka import KafkaAdminClient
 from redis import Redis
@@ -114,9 +115,12 @@ def test_a_paced_replay_outlives_its_detector_and_resumes_after_a_kill(tiny, tmp
         eventually(lambda: "an actor died" in (tmp_path / "stderr").read_text())
         at_death = saved()
         eventually(lambda: saved() > at_death)
-        family = replay.children(recursive=True)
+        family, at_work = replay.children(recursive=True), detectors()
         os.kill(replay.pid, signal.SIGKILL)
-    eventually(lambda: not support.alive(family))
+    eventually(lambda: not support.alive(at_work))
+    for each in support.alive(family):  # Ray's agents would wait a minute for its head to come back.
+        with suppress(psutil.NoSuchProcess):
+            each.kill()
     assert 0 < saved() < 3000
     with (tmp_path / "out/verdicts.jsonl").open("a") as verdicts:
         verdicts.write('{"post_id": "half a li')

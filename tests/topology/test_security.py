@@ -1,7 +1,6 @@
 """TLS, passwords and permissions against real servers, `hoaxwatch check`, and secrets that stay secret."""
 
 import asyncio
-import json
 from contextlib import suppress
 
 import pytest
@@ -19,6 +18,7 @@ from tests.support import (
 )
 from tests.workers.test_kafka import finish, stream, take
 from topology.cli.check import check_settings
+from workers.events import Post
 from workers.streams.feed import feed
 from workers.view.store import Store
 
@@ -50,7 +50,7 @@ def allow_as_documented(secured, settings):
 def failures(capsys):
     def check(settings):
         with suppress(HoaxwatchError):
-            check_settings(settings)
+            check_settings(settings, ())
         printed = capsys.readouterr().out
         assert "hunter2" not in printed
         assert "model fndb-siglip" in printed
@@ -73,7 +73,7 @@ def test_each_way_into_kafka_carries_a_transaction_that_check_does_not_disturb(
 ):
     create_topics(settings)
     allow_as_documented(secured, settings)
-    feed([("1", b'{"id": "1", "text": "%s"}' % (b"a" * 90_000))], settings.kafka, settings.topics)
+    feed([Post(id="1", text="a" * 90_000)], settings.kafka, settings.topics)
     user = settings.with_changes(kafka=secured.kafka(listener, sasl_mechanism=mechanism))
 
     async def scenario():
@@ -141,9 +141,9 @@ def test_check_names_each_missing_permission(secured, settings, failures):
     secured.allow("TRANSACTIONAL_ID", f"{group}.detector-1", "DESCRIBE")
     assert failures(user) == [
         f"topic {topics.posts}: lacks the permission READ",
+        f"topic {topics.rescores}: lacks the permission READ",
         f"topic {topics.verdicts}: lacks the permission WRITE",
         f"topic {topics.dead_letters}: lacks the permission WRITE",
-        f"topic {topics.rescores}: lacks the permission READ",
         f"group {group}: lacks the permission READ",
         f"transactional id {group}.detector-1: lacks the permission WRITE",
     ]
@@ -163,7 +163,7 @@ def test_the_service_runs_on_the_documented_permissions_and_tells_no_secret(
         },
         log={"level": "debug"},
     )
-    posts = [(ref, json.dumps({"id": ref, "images": [ref]}).encode()) for ref in ("a.jpg", "status/500")]
+    posts = [Post(id=ref, images=[ref]) for ref in ("a.jpg", "status/500")]
     feed(posts, settings.kafka, settings.topics)
     store = Store(settings.with_changes(redis={"username": None}).redis)
     with started("run", folder=tmp_path, settings=user) as service:

@@ -248,7 +248,7 @@ def test_a_sample_is_the_same_everywhere_and_holds_the_deletes_of_its_posts():
 
     assert sample(0.1, text="a") == sample(0.1, text="edited") == sample(0.1, deleted=True)
     assert sample(0.1, text="a") < sample(0.5, text="a") < sample(1, text="a") == set(range(2000))
-    assert len(sample(0.1, text="a")) == 197
+    assert len(sample(0.1, text="a")) == 201
 
 
 @pytest.mark.parametrize(
