@@ -50,7 +50,10 @@ def faults(posts, settings, bridge, server, broker):
             server.publish(new)
 
     server.cutover_s = 1 if settings.bluesky.url.endswith(V1) else 0
-    server.script = [Fault(chance.choice(["cut", "close"]), chance.randrange(5000)) for _ in range(100)]
+    # Each connection outlasts the five seconds that a resumption reads again.
+    server.script = [
+        Fault(chance.choice(["cut", "close"]), chance.randrange(2500, 10_000)) for _ in range(100)
+    ]
     happening = threading.Thread(target=happen, daemon=True)
     for life in range(6):
         with bridge() as process:

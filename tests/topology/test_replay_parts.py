@@ -191,6 +191,11 @@ def test_the_timeline_counts_each_post_and_knows_the_oldest_that_waits(posts):
     assert timeline.latency_s(0.5) == pytest.approx(median, rel=STEP - 1)
 
 
+def test_an_id_that_was_saved_as_a_number_finds_its_post(tmp_path):
+    (tmp_path / "labels.csv").write_text("id,label\n12.0,fake\nv1.0,real")
+    assert Labels(str(tmp_path / "labels.csv")).is_fake == {"12": True, "v1.0": False}
+
+
 def test_labels_that_are_unclear_are_counted_and_not_guessed_at(tmp_path):
     rows = [
         "Post ID,Label",

@@ -38,7 +38,9 @@ def text_of(value: object) -> str:
 def id_of(value: object) -> str:
     if ROUNDED.fullmatch(id := text_of(value).strip()):
         raise _rounded(id)
-    return id
+    return (
+        id[:-2] if id.endswith(".0") and id[:-2].isdecimal() else id
+    )  # As pandas saves a column with a gap.
 
 
 def _rounded(value: object) -> ValueError:
