@@ -1,4 +1,4 @@
-"""Writes the parts of the docs that come from the code: the JSON Schemas and the tables of settings.
+"""Writes the parts of the docs that come from the code: JSON Schemas, settings and metrics.
 
 Usage: python -m docs.generate
 """
@@ -9,6 +9,7 @@ from pathlib import Path
 from topology.settings import Settings
 from workers.events import Post, Verdict
 from workers.images.settings import HostSettings
+from workers.metrics import OF_THE_BRIDGE, OF_THE_SERVICE
 from workers.posts.settings import MappingSettings
 
 DOCS = Path(__file__).parent
@@ -32,11 +33,20 @@ def settings_page():
     return page
 
 
+def monitoring_page():
+    page = (DOCS / "monitoring.md").read_text().partition(TABLES_FOLLOW)[0] + TABLES_FOLLOW
+    page += "\n| `hoaxwatch_`… | kind | by | meaning |\n|---|---|---|---|\n"
+    for each in (*OF_THE_SERVICE, *OF_THE_BRIDGE):
+        page += f"| `{each.name}` | {each.kind} | {each.label and f'`{each.label}`'} | {each.meaning} |\n"
+    return page
+
+
 def generated():
     return {
         DOCS / "schemas/post.schema.json": schema(Post, "validation"),
         DOCS / "schemas/verdict.schema.json": schema(Verdict, "serialization"),
         DOCS / "settings.md": settings_page(),
+        DOCS / "monitoring.md": monitoring_page(),
     }
 
 

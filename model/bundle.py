@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from pydantic import ValidationError, model_validator
 
 from model import preprocess
 from model.calibration import Calibration, Evidence
+from model.download import downloaded
 from model.errors import HoaxwatchError, describe
 from model.metrics import Metrics
 from model.networks.config import NetworkConfig
@@ -102,12 +104,16 @@ class Bundle:
     manifest: Manifest
     digest: str
     """Changes with the weights, and with anything else in the manifest."""
+    url: str | None = None
+    """Where it was downloaded from."""
 
     @classmethod
     def open(cls, name_or_folder: str) -> Self:
-        """A shipped bundle by its name, or any bundle by its folder."""
+        """A shipped bundle by its name, or any bundle by its folder or its URL."""
         shipped = {path.parent.name: path.parent for path in SHIPPED.glob(f"*/{MANIFEST}")}
-        folder = shipped.get(name_or_folder) or Path(name_or_folder).expanduser().resolve()
+        folder, url = shipped.get(name_or_folder) or Path(name_or_folder).expanduser().resolve(), None
+        if "://" in name_or_folder:
+            folder, url = downloaded(name_or_folder, MANIFEST, [WEIGHTS], [SEEN, CARD])
         if not (folder / MANIFEST).is_file():
             if name_or_folder.partition(":")[0] in PRESETS:
                 raise HoaxwatchError(
@@ -127,8 +133,11 @@ class Bundle:
                 raise ValueError(f"{WEIGHTS} does not match its checksum")
         except (OSError, ValueError) as error:
             cause = describe(error) if isinstance(error, ValidationError) else error
-            raise HoaxwatchError(f"the bundle {folder} is damaged: {cause}") from error
-        return cls(folder, manifest, hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest())
+            if url:  # As when it was caught in the middle of an upload.
+                shutil.rmtree(folder, ignore_errors=True)
+            raise HoaxwatchError(f"the bundle {url or folder} is damaged: {cause}") from error
+        digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+        return cls(folder, manifest, digest, url)
 
     @property
     def id(self) -> str:
@@ -138,7 +147,7 @@ class Bundle:
     @property
     def locator(self) -> str:
         """What opens this bundle from any folder, and on any machine that has it."""
-        return self.folder.name if self.folder.parent == SHIPPED else str(self.folder)
+        return self.folder.name if self.folder.parent == SHIPPED else self.url or str(self.folder)
 
     def read(self, name: str) -> bytes:
         return (self.folder / name).read_bytes()

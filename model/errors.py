@@ -7,6 +7,10 @@ class HoaxwatchError(Exception):
     """Something that the user can put right. The message says what is wrong and what to do."""
 
 
+class CannotLoad(HoaxwatchError):
+    """A model did not load on this machine, which it may on another."""
+
+
 class ModelBroke(HoaxwatchError):
     """The model fails its self-test while serving. A new process may mend that."""
 

@@ -2,9 +2,9 @@
 
 import hashlib
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,6 +54,7 @@ class Scorer:
         self.model = bundle.id
         self.runtime = runtime
         self.cache = FeatureCache(cache_bytes)
+        self.hits, self.misses = Counter[Modality](), Counter[Modality]()
         self.modalities = bundle.manifest.network.modalities
         self._manifest = bundle.manifest
         self._size = bundle.manifest.network.image_size
@@ -101,7 +102,15 @@ class Scorer:
 
     def _features(self, modality: Modality, inputs: Sequence[Input | None]) -> list[Row]:
         raw = [(each.key, each.row) for each in inputs if each and not each.encoded]
-        fresh = iter(self.cache.through(raw, partial(self.runtime.encode, modality)))
+        encoded = []
+
+        def encode(rows: list[Row]) -> list[Row]:
+            encoded.extend(rows)
+            return self.runtime.encode(modality, rows)
+
+        fresh = iter(self.cache.through(raw, encode))
+        self.misses[modality] += len(encoded)
+        self.hits[modality] += sum(map(bool, inputs)) - len(encoded)
         return [
             self._absent[modality] if each is None else each.row if each.encoded else next(fresh)
             for each in inputs

@@ -6,15 +6,18 @@ import subprocess
 import sys
 import time
 from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
 import psutil
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from prometheus_client.parser import text_string_to_metric_families
 
 from workers.detector.job import Job
 from workers.posts.decoder import Decoder
 from workers.posts.settings import PostSettings
 from workers.streams.admin import Admin
+from workers.view.store import Store
 
 HOAXWATCH = Path(sys.executable).with_name("hoaxwatch")
 
@@ -56,6 +59,31 @@ def started(*arguments, folder, settings=None, env=None):
             process.terminate()
         process.wait(90)
         print((folder / "stderr").read_text())
+
+
+def status_when(settings, service, condition, timeout=90):
+    def look():
+        assert service.poll() is None
+        snapshot = Store(settings.redis).status()
+        return snapshot and condition(status := json.loads(snapshot)) and status
+
+    return eventually(look, timeout)
+
+
+def fetch(port, path):
+    with closing(HTTPConnection("127.0.0.1", port, timeout=10)) as connection:
+        connection.request("GET", path)
+        return (response := connection.getresponse()).status, response.read().decode()
+
+
+def scrape(port):
+    """By a sample's name, followed by the values of its labels."""
+    families = text_string_to_metric_families(fetch(port, "/metrics")[1])
+    return {
+        " ".join([each.name, *each.labels.values()]): each.value
+        for family in families
+        for each in family.samples
+    }
 
 
 def alive(processes):

@@ -1,5 +1,6 @@
 """Networks and bundles that are real, and small enough to train in seconds."""
 
+import json
 import shutil
 import tempfile
 from contextlib import contextmanager
@@ -72,6 +73,14 @@ def quick(config, variant="", **changes):
         for field in {"branches", "bands", "features", "fusion"} & fields.keys():
             del fields[field]
     return preset(f"{config.architecture}:{variant}", fields | recipe | changes)
+
+
+def copy_of(bundle, folder, change=lambda manifest: None):
+    """The same weights under the folder's name, and any `change` to the manifest."""
+    shutil.copytree(bundle.folder, folder)
+    change(manifest := json.loads(bundle.read("manifest.json")) | {"name": folder.name})
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    return folder
 
 
 @contextmanager

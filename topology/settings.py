@@ -24,14 +24,16 @@ PREFIX = "HOAXWATCH_"
 
 
 class DetectorSettings(Section):
-    min: int = Field(1, ge=1)
-    """The fewest detectors. Where there is no GPU, this many share the cores of each machine."""
+    min: int = Field(1, ge=0)
+    """The fewest detectors. With 0, a quiet feed has none. Without GPUs, they share each machine's cores."""
     max: int | None = Field(None, ge=1)
-    """The most detectors. Unset, every GPU gets one, or every machine where there is no GPU."""
+    """The most detectors: set it to [scale](scaling.md). Unset, each GPU gets one, or else each machine."""
+    cpus: float | None = Field(None, gt=0)
+    """Cores for each detector, on a cluster that grows. Unset, they and the device follow the machines."""
     gpus: float = Field(1, ge=0, le=1)
     """The share of a GPU for each detector. 0.5 puts two on each; 0 keeps them on the CPU."""
     grace_s: float = Field(20, gt=0)
-    """The time to finish the work in hand on SIGTERM. What is left is scored after the next start."""
+    """A detector's time to finish the work in hand when it stops. What is left goes to the next."""
     hang_s: float = Field(60, ge=1)
     """An actor is replaced when one batch or one image takes this long, or when it is silent for so long."""
 
@@ -42,11 +44,35 @@ class DetectorSettings(Section):
         return self
 
 
+class ScalingSettings(Section):
+    latency_s: float = Field(30, gt=0)
+    """The goal: how long a post may wait in the topic."""
+    start_s: float = Field(30, gt=0)
+    """How long a new detector takes to be at work. On a new GPU pod that is minutes."""
+    down_after_s: float = Field(300, ge=0)
+    """A detector goes when it has not been needed for so long."""
+
+
+class MonitoringSettings(Section):
+    port: int | None = Field(None, ge=1, le=65535)
+    """Where `run` and `feed bluesky` serve [metrics and probes](monitoring.md). Unset, nothing listens."""
+    host: str = "127.0.0.1"
+    """The address to listen on. There is no login."""
+
+
 class RaySettings(Section):
     address: str | None = Field(None, pattern=r"^(auto|[\w.:\[\]-]+:\d{1,5})$")
     """A cluster to join, as `host:port` or `auto`. Unset, a private Ray starts on loopback."""
+    own_node: bool = False
+    """For a machine that is not of that cluster: wait for its head, and add a node that takes no detector."""
     logical_gpus: int | None = Field(None, ge=0)
     """The GPUs that the private Ray hands out, whether they exist or not. Unset, those that do."""
+
+    @model_validator(mode="after")
+    def _has_a_head(self) -> Self:
+        if self.own_node and self.address in (None, "auto"):
+            raise ValueError("own_node needs an address, as host:port")
+        return self
 
 
 class LogSettings(Section):
@@ -68,6 +94,8 @@ class Settings(BaseSettings):
     images: ImageSettings = ImageSettings()
     batching: BatchSettings = BatchSettings()
     detectors: DetectorSettings = DetectorSettings()
+    scaling: ScalingSettings = ScalingSettings()
+    monitoring: MonitoringSettings = MonitoringSettings()
     ray: RaySettings = RaySettings()
     log: LogSettings = LogSettings()
 

@@ -7,12 +7,13 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import structlog
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from model.bundle import Bundle
+from model.download import refuse_secrets
 from model.errors import HoaxwatchError
 from model.files import cached_folder
 from model.presets import DEFAULT
@@ -28,8 +29,8 @@ Device = Literal["cpu", "cuda"]
 
 
 class ModelSettings(Section):
-    bundle: str = DEFAULT
-    """A shipped model's name, or the folder of a bundle."""
+    bundle: Annotated[str, AfterValidator(refuse_secrets)] = DEFAULT
+    """A shipped model's name, or the folder or [URL](training.md#bundles) of a bundle."""
     runtime: Literal["auto", "reference"] = "auto"
     """`auto` is the compiled path for the device. `reference` is eager fp32 PyTorch."""
     cache_mb: int = Field(256, ge=0)

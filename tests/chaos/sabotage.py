@@ -4,6 +4,7 @@ import os
 import random
 import signal
 import threading
+import time
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -53,7 +54,7 @@ def install():
     @wrap(Scorer, "score")
     def _(score, scorer, batch):
         curses = {post.text.key for post in batch if post.text}
-        if "crashes-the-model" in curses or switch("broken").exists():
+        if "crashes-the-model" in curses or switch("broken").exists() or scorer.model.startswith("lethal@"):
             crash()
         if "hangs-the-model" in curses or take("hang") is not None:
             threading.Event().wait()
@@ -61,6 +62,8 @@ def install():
             raise ValueError("cursed")
         if len(batch) > 2 and take("out-of-memory") is not None:
             raise MemoryError
+        if switch("slow").exists():  # Like a GPU: it takes its time, and no core.
+            time.sleep(float(switch("slow").read_text()) * len(batch))
         return score(scorer, batch)
 
     @wrap(KafkaProducer, "commit_transaction")

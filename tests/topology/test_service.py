@@ -24,6 +24,7 @@ from tests.support import (
     produce,
     records,
     started,
+    status_when,
     text_posts,
     verdicts,
 )
@@ -38,15 +39,6 @@ def settings(settings, tiny, host):
     return settings.with_changes(
         model={"bundle": tiny.locator}, images={"base": host.url, "timeout_s": 60, "deadline_s": 60}
     )
-
-
-def status_when(settings, service, condition):
-    def look():
-        assert service.poll() is None
-        snapshot = Store(settings.redis).status()
-        return snapshot and condition(status := json.loads(snapshot)) and status
-
-    return eventually(look)
 
 
 def sharing(status):

@@ -87,10 +87,17 @@ def test_a_bad_file_is_explained(tmp_path, content, message):
         ([{"CPU": 16, "GPU": 4}], {"max": 1}, Placement(1, 1, 16)),
         ([{"CPU": 16, "GPU": 2}], {"gpus": 0.4}, Placement(4, 0.4, 4)),
         ([{"CPU": 16, "GPU": 2}], {"gpus": 0}, Placement(1, 0, 16)),
+        ([{}], {"cpus": 4, "min": 0, "max": 9}, Placement(1, 1, 4)),
+        ([{}, {"CPU": 8, "GPU": 4}, {"CPU": 8, "GPU": 1}], {"cpus": 4, "max": 9}, Placement(3, 1, 4)),
+        ([{}, {"CPU": 8}], {"cpus": 2, "gpus": 0, "max": 3}, Placement(3, 0, 2)),
     ],
 )
 def test_placement(nodes, settings, expected):
     assert place(nodes, DetectorSettings(**settings)) == expected
+
+
+def test_a_service_that_scales_leaves_cores_for_its_last_detector():
+    assert place([{"CPU": 8}], DetectorSettings(max=4), grows=True) == Placement(1, 0, 2)
 
 
 @pytest.mark.parametrize(
@@ -104,6 +111,8 @@ def test_rates_and_the_bottleneck(slow, lag, expected):
         report = rates.fill(DetectorReport(slot=0, pid=1, partitions=[0], timings=timings))
     assert (report.posts_per_s, report.batch_size, report.stage_ms[slow]) == (50, 20, 400)
     assert bottleneck(lag, [report]) == expected
+    report.cores_busy = 1  # Then each stage takes long, as it waits for the interpreter.
+    assert bottleneck(lag, [report]) == expected.replace("fetch", "cpu")
 
 
 def test_the_generated_docs_are_current():

@@ -18,6 +18,7 @@ from workers.detector.loop import Detector
 from workers.detector.settings import BatchSettings
 from workers.images.loader import Loader
 from workers.images.settings import ImageSettings
+from workers.metrics import DEAD_LETTERS, POSTS
 from workers.posts.reader import PostFile
 from workers.streams.file import FileStream
 from workers.streams.kafka import KafkaStream
@@ -111,7 +112,7 @@ def test_a_slow_image_delays_only_its_own_post(scorer, host, tmp_path):
     posts = [{"id": str(n), "images": ["held" if n == 0 else f"{n}.jpg"]} for n in range(200)]
 
     def release_when_the_rest_are_done(detector):
-        support.eventually(lambda: detector.outcomes.total() == 199, timeout=9)
+        support.eventually(lambda: detector.meter.get((POSTS.name, "")) == 199, timeout=9)
         host.release.set()
 
     verdicts, detector = detect(
@@ -141,7 +142,7 @@ def test_posts_on_a_hanging_host_leave_room_for_the_others(scorer, host, tmp_pat
     posts = [{"id": str(n), "images": [f"held/{n}"]} for n in range(300)] + support.text_posts(50)
 
     def release_when_the_rest_are_done(detector):
-        support.eventually(lambda: detector.outcomes.total() == 50, timeout=9)
+        support.eventually(lambda: detector.meter.get((POSTS.name, "")) == 50, timeout=9)
         host.release.set()
 
     file = write_posts(tmp_path / "posts", posts)
@@ -205,7 +206,7 @@ def test_a_post_that_always_fails_is_singled_out_with_its_reposts(scorer, tmp_pa
     posts = [each for post in support.text_posts(20) for each in (post, {"id": "x", "text": "alien"})]
     verdicts, detector = detect(write_posts(tmp_path / "posts", posts), [scorer], None)
     assert [verdict.post_id for verdict in verdicts] == [post["id"] for post in posts[::2]]
-    assert detector.outcomes["dead_letter"] == 20
+    assert detector.meter[DEAD_LETTERS.name, "failed"] == 20
 
 
 def test_a_broken_model_stops_the_detector_instead_of_draining_the_feed(scorer, tmp_path, monkeypatch):

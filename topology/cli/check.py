@@ -68,7 +68,7 @@ def _check_kafka(checks: Checks, settings: Settings) -> None:
         for topic in topics.names:
             checks.run(f"topic {topic}", partial(access.topic_problem, admin, topics, topic))
         checks.run(f"group {kafka.group}", partial(access.try_group, admin))
-        for slot in range(settings.detectors.max or settings.detectors.min):
+        for slot in range(settings.detectors.max or settings.detectors.min or 1):
             trial = partial(access.transaction_problem, kafka, slot)
             checks.run(f"transactional id {kafka.transactional_id(slot)}", trial)
         if not admin.describe(topics.posts)["error_code"]:  # Else it is yet to be made, or has failed above.

@@ -3,8 +3,9 @@
 import resource
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -83,17 +84,18 @@ def run(
 ) -> None:
     """Run the service: the detectors and the indexer, on Ray."""
     from topology.service.run import run_service
+    from topology.settings import load_settings
 
-    settings = settings_of(
-        config,
-        kafka={"start": start},
-        topics={"shadow": shadow},
-        posts={"format": dialect},
-        model=model_flags(model, runtime, no_cache),
-        images={"archive": archive},
-    )
+    flags: dict[str, Any] = {
+        "kafka": {"start": start},
+        "topics": {"shadow": shadow},
+        "posts": {"format": dialect},
+        "model": model_flags(model, runtime, no_cache),
+        "images": {"archive": archive},
+    }
+    settings = settings_of(config, **flags)
     with suppress(KeyboardInterrupt):
-        run_service(settings)
+        run_service(settings, partial(load_settings, config, **flags) if config else lambda: settings)
 
 
 @app.command()

@@ -26,11 +26,15 @@ def show_status(settings: Settings, *, as_json: bool) -> None:
         print(status.model_dump_json(indent=2))
         return
 
-    console = Console(markup=False, highlight=False)
+    console, scaling, rollout = Console(markup=False, highlight=False), status.scaling, status.rollout
     console.print(
-        f"{status.group}: {status.posts_per_s:,} posts/s, lag {_known(status.lag)}, "
+        f"{status.group}: {status.posts_per_s:,} posts/s, "
+        f"lag {_known(status.lag)} ({_known(status.lag_s)} s), "
         f"indexer lag {_known(status.indexer.lag)}, bottleneck: {status.bottleneck}\n"
+        f"Detectors wanted: {scaling.wanted} of at most {scaling.most} ({scaling.why})\n"
     )
+    if rollout.state != "done":
+        console.print(f"The model {rollout.model} is {rollout.state}. {rollout.why or ''}\n", style="yellow")
     if status.expired:
         console.print(f"Retention took {status.expired:,} posts before they were read.\n", style="red")
     table = Table(
@@ -55,5 +59,5 @@ def show_status(settings: Settings, *, as_json: bool) -> None:
             console.print(f"\n#{each.slot} ms a post: {stages}; batches of {each.batch_size}")
 
 
-def _known(count: int | None) -> str:
+def _known(count: float | None) -> str:
     return "unknown" if count is None else f"{count:,}"

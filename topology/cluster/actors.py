@@ -1,6 +1,6 @@
 """What Ray hosts: a detector or the indexer, behind `run`, `report` and `stop`.
 
-`run` returns the message of a failure that a restart would not mend, and raises for any other.
+`run` returns a failure that a restart would not mend, and raises for any other.
 """
 
 import asyncio
@@ -15,17 +15,19 @@ import psutil
 import ray
 import structlog
 
-from model.errors import HoaxwatchError, ModelBroke
+from model.errors import CannotLoad, HoaxwatchError, ModelBroke
 from model.runtimes.choose import Device, ModelSettings, best_device, load_scorer
 from model.scorer import Scorer
 from topology.logs import configure_logs
 from topology.service.status import DetectorReport, IndexerReport
-from topology.settings import Settings
+from topology.settings import LogSettings, Settings
 from workers.detector.loop import Detector
+from workers.detector.meter import all_counts, outcomes_in
 from workers.images.archive import Archive
 from workers.images.base import ImageLoader
 from workers.images.keeping import Archiving
 from workers.images.loader import Loader
+from workers.metrics import EXPIRED
 from workers.streams.kafka import KafkaStream
 from workers.view.indexer import Indexer
 
@@ -39,6 +41,7 @@ class DetectorHost(ABC):
         configure_logs(settings.log)
         self._settings, self._slot, self._threads = settings, slot, threads
         self._gpus = ray.get_gpu_ids()  # Ray shows the process these GPUs alone.
+        self._node = ray.get_runtime_context().get_node_id()
         self._scorers: list[Scorer] = []
         self._detector: Detector | None = None
         self._stopping = False
@@ -50,7 +53,7 @@ class DetectorHost(ABC):
     def _models(self) -> Sequence[ModelSettings]:
         return [self._settings.model]
 
-    def run(self) -> str | None:
+    def run(self) -> HoaxwatchError | None:
         structlog.contextvars.bind_contextvars(detector=self._slot)
 
         # Not a method: given one async method, Ray runs them all on one event loop, which this would block.
@@ -61,7 +64,7 @@ class DetectorHost(ABC):
                     for scorer in self._scorers:
                         log.info("detector started", model=scorer.model, runtime=scorer.runtime.name)
                     await detector.run()
-            log.info("detector stopped", **detector.outcomes)
+            log.info("detector stopped", **outcomes_in(detector.meter))
 
         try:
             device = self._device()
@@ -70,7 +73,7 @@ class DetectorHost(ABC):
         except ModelBroke:
             raise
         except HoaxwatchError as error:
-            return str(error)
+            return (HoaxwatchError if self._scorers else CannotLoad)(str(error))
         return None
 
     def _device(self) -> Device:
@@ -94,14 +97,16 @@ class DetectorHost(ABC):
             state="starting",
             pid=os.getpid(),
             host=socket.gethostname(),
+            node=self._node,
             device=f"gpu:{self._gpus[0]}" if self._gpus else "cpu",
             memory_mb=psutil.Process().memory_info().rss >> 20,
         )
         if detector := self._detector:
             report.state = "running"
             report.model, report.runtime = self._scorers[0].model, self._scorers[0].runtime.name
-            report.in_hand, report.outcomes = detector.in_hand, dict(detector.outcomes)
-            report.timings = detector.timings.snapshot()
+            report.in_hand, report.timings = detector.in_hand, detector.timings.snapshot()
+            report.counts = all_counts(detector.meter, report.timings, self._scorers[0])
+            report.outcomes = outcomes_in(report.counts)
             report.done, report.stuck_s = report.timings.posts["model"], detector.stuck_s
             report.up_s = report.timings.at - detector.timings.at
         return report
@@ -124,8 +129,24 @@ class DetectorActor(DetectorHost):
         report = super().report()
         if report.state == "running":
             report.partitions = self._stream.partitions(self._settings.topics.posts)
-            report.expired = self._stream.expired
+            report.counts[EXPIRED.name, ""] = self._stream.expired
         return report
+
+
+class Trial:
+    """Loads a model as a detector would, on a GPU that Ray has given to that detector."""
+
+    def __init__(self, logs: LogSettings) -> None:
+        configure_logs(logs)
+
+    def load(self, model: ModelSettings, device: str) -> str | None:
+        """Gives what is wrong with it."""
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpu = device.partition(":")[2]
+        try:
+            load_scorer(model, best_device() if gpu else "cpu", threads=1)
+        except HoaxwatchError as error:
+            return str(error)
+        return None
 
 
 class IndexerActor:

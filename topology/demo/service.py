@@ -54,7 +54,8 @@ def running_service(settings: Settings, servers: Servers, images: str | None) ->
         topics={"posts": POSTS, "shadow": None, "replication": 1},
         redis=RedisSettings(url=SecretStr(servers.redis_url)).model_dump(),
         images={"archive": None} | (served_from(images, settings) if images else {}),
-        ray={"address": None},
+        ray={"address": None, "own_node": False},
+        detectors={"min": max(settings.detectors.min, 1), "cpus": None},
         log={"level": "warning"} if settings.log.level == "info" else {},
     )
     command = [sys.executable, "-P", "-m", "topology.cli.main", "run"]

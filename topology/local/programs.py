@@ -18,7 +18,6 @@ log = structlog.get_logger()
 
 KAFKA_VERSION = "4.3.2"
 OLDEST_JAVA = 17
-CONDA_SPECS = {"java": "openjdk 21.*", "mvn": "maven 3.*", "valkey-server": "valkey-server"}
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 POM = f"""\
 <project>
@@ -41,7 +40,11 @@ class Unavailable(HoaxwatchError):
 
 
 def redis_server() -> str:
-    return shutil.which("valkey-server") or shutil.which("redis-server") or _from_conda_forge("valkey-server")
+    return (
+        shutil.which("valkey-server")
+        or shutil.which("redis-server")
+        or from_conda_forge("valkey-server", "valkey-server")
+    )
 
 
 def java() -> str:
@@ -51,14 +54,14 @@ def java() -> str:
         )
         if version and int(version[1]) >= OLDEST_JAVA:
             return found
-    return _from_conda_forge("java")
+    return from_conda_forge("java", "openjdk 21.*")
 
 
 def kafka_jars() -> Path:
     """The folder of Apache Kafka's jars. Maven fetches them, so the user's own mirror settings apply."""
 
     def download(folder: Path) -> None:
-        maven = shutil.which("mvn") or _from_conda_forge("mvn")
+        maven = shutil.which("mvn") or from_conda_forge("mvn", "maven 3.*")
         log.info("downloading Apache Kafka", version=KAFKA_VERSION, into=str(folder))
         (folder / "pom.xml").write_text(POM)
         options = ["--batch-mode", "--quiet", f"-Dmaven.repo.local={folder}/m2", *_trust_options(folder)]
@@ -88,14 +91,14 @@ def _trust_options(folder: Path) -> list[str]:
     return [f"-Djavax.net.ssl.trustStore={store}"]
 
 
-def _from_conda_forge(program: str) -> str:
+def from_conda_forge(program: str, package: str) -> str:
     async def install(prefix: Path) -> None:
         import rattler
 
-        log.info("downloading from conda-forge", package=CONDA_SPECS[program], into=str(prefix))
+        log.info("downloading from conda-forge", package=package, into=str(prefix))
         try:
             machine = rattler.VirtualPackage.detect()
-            records = await rattler.solve(["conda-forge"], [CONDA_SPECS[program]], virtual_packages=machine)
+            records = await rattler.solve(["conda-forge"], [package], virtual_packages=machine)
             await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
         except Exception as error:  # rattler's exceptions have no common base.
             cause = str(error).partition("\n")[0]

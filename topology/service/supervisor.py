@@ -1,108 +1,156 @@
-"""Keeps the detectors and the indexer running, and publishes their status."""
+"""Keeps the indexer and the right number of detectors running, on the right model."""
 
-import itertools
 import threading
 import time
-from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 
 import structlog
 from kafka.errors import KafkaError
-from redis import RedisError
 
-from topology.cluster.actors import DetectorActor, IndexerActor
+from topology.cluster.actors import IndexerActor
 from topology.cluster.placement import place
-from topology.cluster.slot import Slot, machines, remote, require_our_node
-from topology.service.status import DetectorReport, IndexerReport, Rates, summarise
+from topology.cluster.slot import Slot, draining_nodes, machines, our_node, remote, require_our_node
+from topology.monitoring.service import Vitals
+from topology.scaling.policy import Plan, Seen, decide
+from topology.service.changes import Changes
+from topology.service.fleet import CALLS_AT_ONCE, Fleet
+from topology.service.lookout import Lookout, Sight
+from topology.service.rollout import Rollout
+from topology.service.status import DetectorReport, IndexerReport, ScalingStatus, Status, bottleneck
 from topology.settings import Settings
+from workers import metrics
+from workers.metrics import Meter
 from workers.streams.admin import Admin, fence
-from workers.view.store import Store
+from workers.threads import in_background
 
 log = structlog.get_logger()
 
-TEND_EVERY_S = 0.25
-PUBLISH_EVERY_S = 0.5
-SHADOW_LOGS_EVERY_S = 30
-STATUS_LIFETIME_S = 30
+TURN_S = 0.25
+DETECTORS_PER_S = 200
+"""A large fleet is tended less often."""
+NODES_EVERY_S = 1
 INDEXER_GRACE_S = 5
-CALLS_AT_ONCE = 3
-"""An actor's `run`, `report` and `stop`."""
 
 
 class Supervisor:
     """Needs a Ray session."""
 
-    def __init__(self, settings: Settings, admin: Admin) -> None:
-        self._settings, self._admin, self._store = settings, admin, Store(settings.redis)
-        self._stopped = threading.Event()
-        plan = place(machines(), settings.detectors)
-        log.info("starting detectors", count=plan.detectors, gpus_each=plan.gpus, cpus_each=plan.cpus)
-        detector = remote(DetectorActor, CALLS_AT_ONCE, num_cpus=plan.cpus, num_gpus=plan.gpus)
-        indexer = remote(IndexerActor, CALLS_AT_ONCE, num_cpus=0)
-        self._detectors = [
-            Slot(
-                f"detector {slot}",
-                partial(detector, settings, slot, plan.threads),
-                settings.detectors.hang_s,
-                partial(self._bury, slot),
-            )
-            for slot in range(plan.detectors)
-        ]
+    def __init__(self, settings: Settings, admin: Admin, changes: Changes, vitals: Vitals) -> None:
+        self._settings, self._admin, self._changes, self._vitals = settings, admin, changes, vitals
+        self._stopped, self._lookout = threading.Event(), Lookout(settings, admin)
+        bounds, self._partitions = settings.detectors, len(admin.partitions(settings.topics.posts))
+        placement = place(machines(), bounds, grows=True)
+        self._most = bounds.max or placement.detectors
+        self._least = bounds.min if bounds.max or not bounds.min else placement.detectors
+        self._plan = Plan(min(placement.detectors, self._partitions))
+        log.info(
+            "starting detectors", count=self._plan.wanted, gpus_each=placement.gpus, cpus_each=placement.cpus
+        )
+        self._fleet = Fleet(settings, placement, self._bury)
+        self._rollout = Rollout(self._fleet, settings.log)
         self._indexers = []
         if not settings.topics.shadow:
-            self._indexers.append(Slot("indexer", partial(indexer, settings), settings.detectors.hang_s))
+            # Beside us, or it would keep a GPU's node from being given back.
+            indexer = remote(IndexerActor, CALLS_AT_ONCE, node=our_node(), num_cpus=0)
+            self._indexers.append(Slot("indexer", partial(indexer, settings), bounds.hang_s))
 
     def supervise(self) -> None:
         """Until an exception, which is how a signal arrives too."""
-        # On a thread of its own, since it waits on Kafka and Redis, and must not delay a restart.
-        threading.Thread(target=self._publish_status, daemon=True).start()
-        for turn in itertools.count():
-            if turn % 20 == 0:
+        helpers = [
+            in_background(partial(each.watch, self._stopped)) for each in (self._lookout, self._changes)
+        ]
+        draining, nodes_due = set[str](), 0.0
+        while True:
+            for helper in helpers:
+                if helper.done():
+                    helper.result()
+            if time.monotonic() > nodes_due:
                 require_our_node()
-            for slot in (*self._detectors, *self._indexers):
-                slot.tend()
-            time.sleep(TEND_EVERY_S)
+                draining, nodes_due = draining_nodes(), time.monotonic() + NODES_EVERY_S
+            for indexer in self._indexers:
+                indexer.tend()
+            self._fleet.tend(draining, self._rollout.blame)
+            reports, sight = self._fleet.reports(), self._lookout.sight
+            self._scale(reports, sight)
+            self._fleet.resize(self._plan.wanted)
+            self._roll()
+            self._tell(reports, sight)
+            time.sleep(max(TURN_S, len(reports) / DETECTORS_PER_S))
 
     def stop(self) -> None:
         """The detectors first, so that the indexer sees their last verdicts."""
         self._stopped.set()
         log.info("finishing the work in hand")
-        Slot.stop_all(self._detectors, self._settings.detectors.grace_s)
+        Slot.stop_all([each.slot for each in self._fleet.members], self._settings.detectors.grace_s)
         Slot.stop_all(self._indexers, INDEXER_GRACE_S)
-        if not self._settings.topics.shadow:
-            with suppress(RedisError):
-                self._store.clear_status()
+        self._lookout.clear()
 
-    def _bury(self, slot: int) -> None:
+    def _scale(self, reports: list[DetectorReport], sight: Sight | None) -> None:
+        if sight is None or sight.at_s == self._plan.at_s:
+            return
+        running, self._partitions = [each for each in reports if each.state == "running"], sight.partitions
+        seen = Seen(
+            sight.at_s,
+            *sight.flow,
+            running=len(running),
+            busy=sum(each.busy for each in running),
+            partitions=sight.partitions,
+            held_back=bottleneck(sight.flow.lag, reports) in ("fetch", "commit", "stalled"),
+        )
+        least = max(
+            self._least, self._rollout.status.state == "rolling"
+        )  # A model is tried beside a detector.
+        before, self._plan = (
+            self._plan,
+            decide(self._plan, seen, least, self._most, self._changes.latest.scaling),
+        )
+        if self._plan.wanted != before.wanted:
+            log.info("scaling", lag_s=round(seen.age_s, 1), **self._scaling().model_dump())
+
+    def _roll(self) -> None:
+        while not self._changes.models.empty():
+            model, problem = self._changes.models.get()
+            if problem:
+                self._rollout.roll_back(model.bundle, problem)
+            else:
+                self._rollout.begin(model)
+        self._rollout.tend()
+
+    def _scaling(self) -> ScalingStatus:
+        return ScalingStatus(
+            wanted=self._plan.wanted,
+            why=self._plan.why,
+            most=min(self._most, self._partitions),
+            goal_s=self._changes.latest.scaling.latency_s,
+            arriving_per_s=round(self._plan.rate, 1),
+            capacity_per_s=round(self._plan.capacity, 1),
+        )
+
+    def _tell(self, reports: list[DetectorReport], sight: Sight | None) -> None:
+        counts = Meter(self._fleet.totals)
+        counts.add(metrics.RESTARTS, "indexer", sum(each.restarts for each in self._indexers))
+        status = Status(
+            time=datetime.now(UTC),
+            group=self._settings.kafka.group,
+            lag=sight.lag if sight else None,
+            lag_s=round(sight.flow.age_s, 1) if sight else None,
+            retention_used=self._lookout.retention_used,
+            expired=int(counts.get((metrics.EXPIRED.name, ""), 0)),
+            posts_per_s=round(sum(each.posts_per_s for each in reports), 1),
+            bottleneck=bottleneck(sight.lag if sight else None, reports),
+            scaling=self._scaling(),
+            rollout=self._rollout.status,
+            detectors=reports,
+            indexer=next((each.report for each in self._indexers), None) or IndexerReport(),
+            has_redis=self._lookout.has_redis,
+        )
+        self._lookout.status = status
+        self._vitals.note(status, counts, time.monotonic())
+
+    def _bury(self, number: int) -> None:
         try:
-            fence(self._settings.kafka, slot)
-            self._admin.evict(slot)
+            fence(self._settings.kafka, number)
+            self._admin.evict(number)
         except KafkaError as error:
-            log.warning("cannot fence a detector; its successor will", detector=slot, error=repr(error))
-
-    def _publish_status(self) -> None:
-        rates = [Rates() for _ in self._detectors]
-        expired: dict[tuple[int, int], int] = {}  # By slot and life, so that a death does not hide it.
-        shadow = self._settings.topics.shadow
-        while not self._stopped.wait(SHADOW_LOGS_EVERY_S if shadow else PUBLISH_EVERY_S):
-            try:
-                lag = self._admin.lag()
-            except KafkaError:
-                lag = None
-            reports = [
-                rate.fill(
-                    (slot.report or DetectorReport(slot=number)).model_copy(
-                        update={"restarts": slot.restarts}
-                    )
-                )
-                for number, (slot, rate) in enumerate(zip(self._detectors, rates, strict=True))
-            ]
-            expired |= {(each.slot, each.restarts): each.expired for each in reports if each.expired}
-            if shadow:
-                log.info("shadowing", lag=lag, posts=sum(each.done for each in reports))
-                continue
-            indexer = self._indexers[0].report or IndexerReport()
-            status = summarise(self._settings.kafka.group, lag, sum(expired.values()), reports, indexer)
-            with suppress(RedisError):  # The indexer is the one to complain of that.
-                if not self._stopped.is_set():
-                    self._store.set_status(status.model_dump_json(), STATUS_LIFETIME_S)
+            log.warning("cannot fence a detector; its successor will", detector=number, error=repr(error))

@@ -10,6 +10,7 @@ import structlog
 from model.scorer import Prepared, Score, Scorer
 from workers.detector.settings import BatchSettings
 from workers.detector.timings import Timings
+from workers.metrics import BATCH_SIZE, Meter
 from workers.threads import Pool
 
 log = structlog.get_logger()
@@ -35,11 +36,11 @@ class Waiting(NamedTuple):
 
 
 class Batcher:
-    def __init__(self, scorer: Scorer, settings: BatchSettings, timings: Timings) -> None:
+    def __init__(self, scorer: Scorer, settings: BatchSettings, timings: Timings, meter: Meter) -> None:
         self.scorer = scorer
         self.limit = min(FIRST_LIMIT, settings.max_size)
         self.thread = Pool(1, "model")
-        self._settings, self._timings = settings, timings
+        self._settings, self._timings, self._meter = settings, timings, meter
         self._queue = asyncio.Queue[Waiting]()  # Bounded by the events that the detector takes in hand.
         self._cautious_until = 0.0
 
@@ -99,6 +100,7 @@ class Batcher:
     def _learn(self, batch: list[Waiting], start: float, seconds: float) -> None:
         limit = next_limit(self.limit, len(batch), seconds, self._settings)
         self.limit = min(limit, self.limit) if start < self._cautious_until else limit
+        self._meter.observe(BATCH_SIZE, len(batch))
         self._timings.batches += 1
         self._timings.model_busy_s += seconds
         self._timings.add("model", seconds, len(batch))

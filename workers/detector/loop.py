@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Protocol
@@ -15,10 +14,12 @@ from workers.detector.batcher import Batcher
 from workers.detector.failures import Failures
 from workers.detector.isolation import Isolation
 from workers.detector.job import Job
+from workers.detector.meter import count_committed
 from workers.detector.settings import BatchSettings
 from workers.detector.timings import Timings
 from workers.events import BadEvent, DeadLetter, ImageReport, Outcome, Post, Verdict
 from workers.images.base import Image, ImageLoader, first_usable, not_needed
+from workers.metrics import Meter
 from workers.posts.decoder import Decoder
 from workers.posts.settings import PostSettings
 from workers.streams.base import Event, Finished, Stream
@@ -55,10 +56,10 @@ class Detector:
         witness: Witness | None = None,
     ) -> None:
         self.timings = Timings()
-        self.outcomes = Counter[str]()
+        self.meter = Meter()
         self._stream, self._images, self._scorers, self._settings = stream, images, scorers, settings
         self._decoder, self._witness = Decoder(dialect or PostSettings()), witness
-        self._batchers = [Batcher(scorer, settings, self.timings) for scorer in scorers]
+        self._batchers = [Batcher(scorer, settings, self.timings, self.meter) for scorer in scorers]
         self._preparers = Pool(threads, "prepare")
         self._pools = [self._preparers, *(batcher.thread for batcher in self._batchers)]
         self._isolation, self._failures = Isolation(stream), Failures(settings.max_failures)
@@ -177,9 +178,8 @@ class Detector:
             finished += (self._finished.get_nowait() for _ in range(self._finished.qsize()))
             with self.timings.of("commit", len(finished)):
                 await self._stream.commit(finished)
-            for event, outcomes in finished:
-                if self._stream.owns(event):
-                    self.outcomes.update(getattr(outcome, "verdict", "dead_letter") for outcome in outcomes)
+            count_committed(self.meter, [each for each in finished if self._stream.owns(each[0])])
+            for event, _ in finished:
                 self._release(event)
 
     def _room(self) -> int:

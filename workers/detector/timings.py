@@ -18,9 +18,17 @@ class Timings:
     model_busy_s: float = 0.0
     batches: int = 0
     at: float = field(default_factory=time.monotonic)
+    cpu_s: float = 0.0
+    """The whole process's, in a snapshot."""
 
     def snapshot(self) -> Self:
-        return replace(self, seconds=self.seconds.copy(), posts=self.posts.copy(), at=time.monotonic())
+        return replace(
+            self,
+            seconds=self.seconds.copy(),
+            posts=self.posts.copy(),
+            at=time.monotonic(),
+            cpu_s=time.process_time(),
+        )
 
     def add(self, stage: Stage, seconds: float, posts: int = 1) -> None:
         """`posts` posts each spent `seconds` in `stage`."""

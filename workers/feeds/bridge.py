@@ -17,6 +17,7 @@ from workers.feeds.outlet import Outlet
 from workers.feeds.protocol import SECOND_US, Endpoint, Frame, readable
 from workers.feeds.selection import Selection
 from workers.feeds.settings import BlueskySettings
+from workers.metrics import BRIDGE_BEHIND, BRIDGED, Meter, Readings
 from workers.posts.decoder import Decoder
 from workers.posts.settings import PostSettings
 from workers.streams.feed import Record, record_of
@@ -26,6 +27,7 @@ log = structlog.get_logger()
 
 COMMIT_EVERY_S = 0.2
 REPORT_EVERY_S = 30
+SILENT_S = 3 * REPORT_EVERY_S
 GRACE_S = 5
 MAX_WAITING_BYTES = 2 << 20
 """With this much waiting for Kafka, reading stops. The Jetstream keeps the rest."""
@@ -52,6 +54,8 @@ class Bridge:
         self._read_up_to: Cursor | None = None
         self._emptied = asyncio.Event()
         self._stopping = threading.Event()
+        self._started, self._turned_at = time.time(), time.monotonic()
+        self._moved_at: float | None = None
 
     @contextmanager
     def running(self) -> Iterator[futures.Future[None]]:
@@ -61,17 +65,41 @@ class Bridge:
             yield ended
         finally:
             self._stopping.set()
-            futures.wait(
-                [ended], GRACE_S
-            )  # What Kafka has not taken by then is read again at the next start.
+            # What Kafka has not taken by then is read again at the next start.
+            futures.wait([ended], GRACE_S)
+
+    def readings(self) -> Readings:
+        counts, readings = self.counts, Meter()
+        for outcome, count in zip(
+            BRIDGED.values, (counts.written, counts.filtered_out, counts.bad_events), strict=True
+        ):
+            readings.add(BRIDGED, outcome, count)
+        readings.add(BRIDGE_BEHIND, amount=self._behind_s)
+        return readings
+
+    def why_stuck(self) -> str | None:
+        """A restart mends neither Kafka nor the Jetstream, so only a frozen event loop counts."""
+        return (
+            f"it has not turned for {SILENT_S} s" if time.monotonic() - self._turned_at > SILENT_S else None
+        )
+
+    def why_unready(self) -> str | None:
+        if self._moved_at is None or time.monotonic() - self._moved_at > 2 * self._settings.stall_s:
+            return "the cursor is not moving"
+        return self.why_stuck()
+
+    @property
+    def _behind_s(self) -> float:
+        cursor = self._outlet.cursor
+        return round(time.time() - (cursor.time_us / SECOND_US if cursor else self._started), 1)
 
     async def _run(self) -> None:
+        reporting = asyncio.create_task(self._report())
         async with self._outlet as outlet:
             self._read_up_to = outlet.cursor
             start = readable(outlet.cursor.time_us) if outlet.cursor else "live, as no cursor is saved"
             log.info("following Bluesky", url=str(Endpoint(self._settings.url)), start=start)
             reading = asyncio.create_task(Jetstream(self._settings, outlet.cursor, self._take).follow())
-            reporting = asyncio.create_task(self._report())
             try:
                 while not (self._stopping.is_set() or reading.done()):
                     await asyncio.gather(self._write(), asyncio.sleep(COMMIT_EVERY_S))
@@ -111,13 +139,13 @@ class Bridge:
         self._emptied.set()
         await self._outlet.write(records, self._read_up_to)
         self.counts.written += len(records)
+        self._moved_at = time.monotonic()
 
     async def _report(self) -> None:
         while True:
             await asyncio.sleep(REPORT_EVERY_S)
+            self._turned_at = time.monotonic()
             self._log("bridged so far")
 
     def _log(self, message: str) -> None:
-        cursor = self._outlet.cursor
-        behind_s = round(time.time() - cursor.time_us / SECOND_US, 1) if cursor else None
-        log.info(message, **asdict(self.counts), behind_s=behind_s)
+        log.info(message, **asdict(self.counts), behind_s=self._behind_s)

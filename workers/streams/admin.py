@@ -2,7 +2,7 @@
 
 import time
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import structlog
 from kafka import IsolationLevel, OffsetAndMetadata, OffsetSpec, TopicPartition
@@ -24,6 +24,16 @@ from workers.streams.settings import POSTS, KafkaSettings, TopicSettings
 log = structlog.get_logger()
 
 KAFKAS_RECORD_LIMIT = 1 << 20
+
+
+class Position(NamedTuple):
+    """The group's, in one partition."""
+
+    high: int
+    """All below it has been read."""
+    end: int
+    lag: int
+    """The offsets that have no committed outcome."""
 
 
 class Admin:
@@ -96,11 +106,11 @@ class Admin:
         limit = self.configuration(topic).get("max.message.bytes", KAFKAS_RECORD_LIMIT)
         return min(int(limit), clients.MAX_RECORD_BYTES)
 
-    def claim_group(self) -> None:
+    def claim_group(self, patience_s: float = 0) -> None:
         """Make sure that the group is ours alone, and fix where it starts if it is new."""
         group = self._kafka.group
         with clients.explained(f"prepare the consumer group '{group}'"):
-            deadline = time.monotonic() + SESSION_TIMEOUT_S + 5
+            deadline = time.monotonic() + SESSION_TIMEOUT_S + 5 + patience_s
             while True:
                 try:
                     if not self._describe_group()["members"]:
@@ -151,16 +161,17 @@ class Admin:
             if error is not NoError:
                 raise error
 
-    def lag(self) -> int:
-        """The offsets of the posts topic that have no committed outcome."""
-        partitions, committed = self.partitions(self._topics.posts), self._committed(self._topics.posts)
-        firsts = self.offsets(partitions, OffsetSpec.EARLIEST)
-        lag = 0
+    def positions(self, topic: str) -> dict[TopicPartition, Position]:
+        partitions, committed = self.partitions(topic), self._committed(topic)
+        firsts, positions = self.offsets(partitions, OffsetSpec.EARLIEST), {}
         for partition, end in self.offsets(partitions, OffsetSpec.LATEST).items():
             ledger = Ledger.restore(*committed[partition][:2]) if partition in committed else Ledger()
             ledger.advance(firsts[partition])
-            lag += ledger.backlog(end)
-        return lag
+            positions[partition] = Position(ledger.high, end, ledger.backlog(end))
+        return positions
+
+    def lag(self) -> int:
+        return sum(each.lag for each in self.positions(self._topics.posts).values())
 
     def offsets(self, partitions: list[TopicPartition], at: int) -> dict[TopicPartition, int]:
         """Each partition's offset at an OffsetSpec, or at a time in milliseconds."""

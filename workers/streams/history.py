@@ -3,7 +3,7 @@
 import heapq
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
@@ -62,7 +62,7 @@ class History:
         """Every committed record, skipping most of those from before `since`."""
         return self.within(self.spans(Period(since)))
 
-    def within(self, spans: Spans) -> Iterator[Event]:
+    def within(self, spans: Spans) -> Generator[Event]:
         """The committed records, each partition's in order, merged by their times."""
         with (
             clients.explained(f"read {self._topic}"),

@@ -1,0 +1,1 @@
+"""What Prometheus and Kubernetes are told."""

@@ -1,0 +1,1 @@
+"""How many detectors there should be."""
