@@ -11,6 +11,7 @@ from pathlib import Path
 
 from kafka import KafkaProducer
 
+from model.errors import HoaxwatchError
 from model.scorer import Scorer
 from workers.streams.ledger import PREFIX, Ledger
 
@@ -42,6 +43,12 @@ def wrap(owner, name):
 
 
 def install():
+    @wrap(Scorer, "__init__")
+    def _(load, *arguments):
+        if switch("cannot-load").exists():
+            raise HoaxwatchError("not on this machine")
+        load(*arguments)
+
     @wrap(Scorer, "prepare")
     def _(prepare, scorer, text, *picture):
         prepared = prepare(scorer, text, *picture)

@@ -69,13 +69,13 @@ def test_features_from_other_weights_are_not_taken_from_the_cache(tiny_config, f
     assert not torch.allclose(*maps, atol=0.01)
 
 
-def test_training_learns_from_either_modality_and_moves_the_filters(tiny):
+def test_training_learns_from_either_modality_and_moves_the_filters(tiny, tiny_config, labelled, tmp_path):
     results = tiny.manifest.validation.results
-    assert {evidence for evidence, each in results.items() if each.auc.value > 0.9} == {
-        "image+text",
-        "image",
-        "text",
-    }
+    assert min(results["image+text"].auc.value, results["text"].auc.value) > 0.9
+    # Where the words tell all, it is chance whether so short a training also learns the images.
+    mute = Posts("mute", [replace(each, text="") for each in tiny_models.posts(labelled).examples])
+    seeing = train(mute, quick(tiny_config), tmp_path / "out", workshop(tmp_path))
+    assert seeing.manifest.validation.results["image"].auc.value > 0.75
     assert tiny.network().stages["bands"].module.learnt.abs().max() > 0.01
 
 

@@ -16,6 +16,7 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 from tests import support
 from tests.made_up import encoded, picture
 from tests.support import eventually, hoaxwatch, started
+from tests.tiny_models import copy_of
 
 
 def lines(file):
@@ -33,17 +34,14 @@ def findings(verdicts):
 
 
 @pytest.fixture(scope="module")
-def other(tiny, labelled, tmp_path_factory):
+def other(tiny, tmp_path_factory):
     """The same weights under another calibration."""
-    folder = tmp_path_factory.mktemp("bundles") / "other"
-    folder.mkdir()
-    manifest = json.loads((tiny.folder / "manifest.json").read_text())
-    for curve in manifest["calibration"]["curves"].values():
-        curve["intercept"] += 1
-    (folder / "manifest.json").write_text(json.dumps(manifest | {"name": "other"}))
-    for file in tiny.folder.glob("*.safetensors"):
-        (folder / file.name).symlink_to(file)
-    return folder
+
+    def shift(manifest):
+        for curve in manifest["calibration"]["curves"].values():
+            curve["intercept"] += 1
+
+    return copy_of(tiny, tmp_path_factory.mktemp("bundles") / "other", shift)
 
 
 def test_two_models_on_shards_give_a_report_that_agrees_with_scikit_learn(
@@ -51,6 +49,7 @@ def test_two_models_on_shards_give_a_report_that_agrees_with_scikit_learn(
 ):
     posts = [each | {"images": [f"https://cdn.example.org/{each['images'][0]}"]} for each in lines(labelled)]
     truth = {each["id"]: each.pop("label") for each in posts}
+    truth[posts[0]["id"]] = "real"  # So that there is a mistake to show.
     web = [{"id": f"web{n}", "images": [f"{host.url}/{n % 2}.jpg"]} for n in range(40)]
     gone = {"id": "gone", "text": "its image has vanished", "images": [f"{host.url}/status/404"]}
     write(tmp_path / "a.jsonl.gz", [*posts[:50], "oops", *web])

@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import os
+import signal
 import threading
 from collections import Counter
 
@@ -67,7 +69,7 @@ def test_bad_models_are_rolled_back_and_a_good_one_rolls_in_with_no_post_lost(se
             assert "died" in settled("rolled back", "lethal", tiny.id)["rollout"]["why"]
             assert scrape(port)["hoaxwatch_rollout rolled back"] == 1
             configure(url)
-            settled("done", url.rstrip("/"), Bundle.open(str(good)).id)
+            last = settled("done", url.rstrip("/"), Bundle.open(str(good)).id)
         finally:
             calm.set()
         sent = feeding.result()
@@ -75,6 +77,14 @@ def test_bad_models_are_rolled_back_and_a_good_one_rolls_in_with_no_post_lost(se
             lambda: scrape(port)["hoaxwatch_lag_events"] == 0 and len(support.verdicts(settings)) >= sent
         )
         counts = scrape(port)
+
+        (tmp_path / "switches/cannot-load").touch()
+        os.kill(last["detectors"][0]["pid"], signal.SIGKILL)
+        eventually(lambda: "cannot load the model that others run" in (tmp_path / "stderr").read_text())
+        status_when(
+            settings, service, lambda status: [len(each["partitions"]) for each in status["detectors"]] == [4]
+        )
+    assert service.returncode == 0
     assert support.answered(settings) == [each["id"] for each in text_posts(sent)]
     assert Counter(each["model"].partition("@")[0] for each in support.verdicts(settings)).keys() == {
         "tiny",

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from topology.scaling.flow import PRECISION, Flow
+from topology.scaling.flow import PRECISION, Crew, Flow
 from topology.scaling.policy import Plan, Seen, decide
 from topology.scaling.simulator import STEP_S, World, our_rule, simulate
 from topology.settings import ScalingSettings
@@ -73,6 +73,16 @@ def test_no_detector_is_added_for_a_slow_host_or_one_hot_partition(symptom):
     plan = after(600, Plan(2, capacity=100, is_measured=True), **behind, **symptom)
     assert (plan.wanted, plan.why) == (2, "held back")
     assert after(5, Plan(2), **behind, busy=2).wanted > 20
+
+
+def test_capacity_is_not_judged_by_a_detector_that_has_just_come():
+    crew, plan = Crew(), Plan(1)
+    for at_s in range(30):  # It manages 1,000 a second, and the rate that is served trails by ten seconds.
+        steady = crew.is_steady(at_s, ["one"])
+        seen = Seen(at_s, 500, min(100 * at_s, 1000), 5000, 10, 1, 1, 12, steady=steady)
+        plan = decide(plan, seen, 1, 12, SETTINGS)
+        assert plan.wanted == 1
+    assert plan.capacity == 1000
 
 
 def test_being_busy_with_small_batches_is_no_reason_to_grow():

@@ -28,6 +28,7 @@ from tests.support import (
     text_posts,
     verdicts,
 )
+from tests.tiny_models import copy_of
 from workers.view.store import Store
 
 SCHEMAS = Path(__file__).parents[2] / "docs/schemas"
@@ -164,11 +165,8 @@ def test_it_joins_a_cluster_shares_a_gpu_and_leaves_the_cluster_running(settings
 
 
 def test_a_model_that_fails_in_the_actor_stops_the_service_with_a_message(settings, tiny, tmp_path):
-    manifest = json.loads((tiny.folder / "manifest.json").read_text())
-    manifest["self_test"]["logit"] = [9] * 16
-    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
-    (tmp_path / "weights.safetensors").symlink_to(tiny.folder / "weights.safetensors")
-    result = hoaxwatch("run", "--model", ".", settings=settings, cwd=tmp_path)
+    copy_of(tiny, tmp_path / "wrong", lambda manifest: manifest["self_test"].update(logit=[9] * 16))
+    result = hoaxwatch("run", "--model", "wrong", settings=settings, cwd=tmp_path)
     assert result.returncode == 1
     assert "fails its self-test" in result.stderr.splitlines()[-1]
     assert "Traceback" not in result.stderr

@@ -333,7 +333,7 @@ def test_the_cursor_passes_bad_and_unwanted_events(settings, server, events, log
     with bridging(settings.with_changes(bluesky={"languages": ["la"]}), server) as (counts, _):
         server.publish([hollow, post])
         cursor = eventually(lambda: saved_bookmark(settings.kafka, settings.topics).cursor)
-        report = eventually(lambda: [line for line in logged(logs, "so far") if line["behind_s"]])[0]
+        report = eventually(lambda: [line for line in logged(logs, "so far") if line["behind_s"] > 99])[0]
     assert (cursor.seq, cursor.time_us, written(settings)) == (2, post["time_us"], [])
     assert (counts.bad_events, counts.filtered_out, len(logged(logs, "bad event"))) == (2, 1, 2)
     assert report["behind_s"] == pytest.approx(time.time() - post["time_us"] / 1e6, abs=60)

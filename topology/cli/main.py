@@ -94,8 +94,9 @@ def run(
         "images": {"archive": archive},
     }
     settings = settings_of(config, **flags)
+    can_change = config and config.is_file()  # A pipe would be empty the second time.
     with suppress(KeyboardInterrupt):
-        run_service(settings, partial(load_settings, config, **flags) if config else lambda: settings)
+        run_service(settings, partial(load_settings, config, **flags) if can_change else lambda: settings)
 
 
 @app.command()

@@ -20,6 +20,19 @@ class Reading(NamedTuple):
     age_s: float
 
 
+class Crew:
+    """Tells whether the same detectors have been at work for a whole window."""
+
+    def __init__(self) -> None:
+        self._members: object = None
+        self._since_s = 0.0
+
+    def is_steady(self, at_s: float, members: object) -> bool:
+        if members != self._members:
+            self._members, self._since_s = members, at_s
+        return at_s - self._since_s >= WINDOW_S
+
+
 class Flow:
     def __init__(self) -> None:
         self._totals = deque[tuple[float, int, int]]()

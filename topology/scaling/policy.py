@@ -38,6 +38,8 @@ class Seen(NamedTuple):
     partitions: int
     held_back: bool = False
     """Whether they are waiting for an image host or the broker."""
+    steady: bool = True
+    """Whether `served` is the work of just these detectors. After one has come or gone, it is not."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ def _learn(plan: Plan, seen: Seen) -> Plan:
         return new + (old - new) * math.exp(-elapsed / over_s)
 
     capacity, is_measured = plan.capacity, plan.is_measured
-    if seen.busy and seen.served:
+    if seen.steady and seen.busy and seen.served:
         shown = seen.served / seen.busy
         if seen.age_s < FULL_FROM_S or _is_held_back(seen):
             capacity = max(capacity, smoothed(capacity or shown, shown, CAPACITY_OVER_S))
@@ -110,9 +112,8 @@ def _need(plan: Plan, seen: Seen, settings: ScalingSettings) -> tuple[int, Why]:
     rate, trend = plan.rate, max(plan.rate - plan.slow_rate, 0) / TREND_OVER_S
     if seen.age_s >= FULL_FROM_S:
         rate += SURGE * max(seen.arriving - rate, 0)
-    demand = rate * (1 + max(SURPRISE - goal_s / start_s, LEAST_SPARE)) + min(
-        trend * start_s, SURPRISE * rate
-    )
+    spare = max(SURPRISE - goal_s / start_s, LEAST_SPARE)
+    demand = rate * (1 + spare) + min(trend * start_s, SURPRISE * rate)
     surplus = worth(present, seen.partitions) * plan.capacity - rate
     backlog = max(seen.lag, seen.age_s * plan.rate) - surplus * start_s
     too_many = max(backlog - rate * goal_s / 2, 0)

@@ -12,6 +12,7 @@ from topology.cluster.actors import IndexerActor
 from topology.cluster.placement import place
 from topology.cluster.slot import Slot, draining_nodes, machines, our_node, remote, require_our_node
 from topology.monitoring.service import Vitals
+from topology.scaling.flow import Crew
 from topology.scaling.policy import Plan, Seen, decide
 from topology.service.changes import Changes
 from topology.service.fleet import CALLS_AT_ONCE, Fleet
@@ -47,6 +48,7 @@ class Supervisor:
         log.info(
             "starting detectors", count=self._plan.wanted, gpus_each=placement.gpus, cpus_each=placement.cpus
         )
+        self._crew = Crew()
         self._fleet = Fleet(settings, placement, self._bury)
         self._rollout = Rollout(self._fleet, settings.log)
         self._indexers = []
@@ -97,6 +99,7 @@ class Supervisor:
             busy=sum(each.busy for each in running),
             partitions=sight.partitions,
             held_back=bottleneck(sight.flow.lag, reports) in ("fetch", "commit", "stalled"),
+            steady=self._crew.is_steady(sight.at_s, [(each.host, each.pid) for each in running]),
         )
         least = max(
             self._least, self._rollout.status.state == "rolling"
