@@ -58,7 +58,10 @@ def test_the_rendered_commands_run_and_serve_every_metric_that_is_named(
         for name, value in settings.as_environment().items()
         if re.search("_(KAFKA|TOPICS|REDIS)$", name)
     }
-    here |= {"HOAXWATCH_RAY": '{"address": null, "own_node": false}', "HOAXWATCH_DETECTORS__CPUS": "1"}
+    here |= {
+        "HOAXWATCH_RAY": '{"address": null, "own_node": false}',
+        "HOAXWATCH_DETECTORS": '{"cpus": 1, "max": 1}',
+    }
     here |= {"HOAXWATCH_MODEL__BUNDLE": tiny.locator, "HOAXWATCH_IMAGES__BASE": host.url}
     with ExitStack() as running:
         jetstream = running.enter_context(Jetstream())
