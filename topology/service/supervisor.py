@@ -73,10 +73,10 @@ class Supervisor:
             for indexer in self._indexers:
                 indexer.tend()
             self._fleet.tend(draining, self._rollout.blame)
-            reports, sight = self._fleet.reports(), self._lookout.sight
-            self._scale(reports, sight)
             self._fleet.resize(self._plan.wanted)
             self._roll()
+            reports, sight = self._fleet.reports(), self._lookout.sight
+            self._scale(reports, sight)
             self._tell(reports, sight)
             time.sleep(max(TURN_S, len(reports) / DETECTORS_PER_S))
 
