@@ -14,9 +14,9 @@ SECRET = re.compile(r"://[^/]*:[^/]*@|\?")
 
 
 def refuse_secrets(address: str) -> str:
-    """Raises ValueError. A model's address is logged."""
+    """Raises HoaxwatchError. A model's address is logged."""
     if "://" in address and SECRET.search(address):
-        raise ValueError("a bundle's URL may hold no password or query: give credentials in the environment")
+        raise HoaxwatchError("a bundle's URL may hold no password or query: put those in the environment")
     return address
 
 
@@ -24,7 +24,7 @@ def downloaded(
     address: str, manifest: str, needed: Sequence[str], optional: Sequence[str]
 ) -> tuple[Path, str]:
     """The bundle's folder in the cache, and its address with a pin."""
-    url, _, pin = address.partition("#")
+    url, _, pin = refuse_secrets(address).partition("#")
     url = url.rstrip("/")
 
     def read(name: str) -> bytes:
@@ -43,10 +43,6 @@ def downloaded(
             with suppress(FileNotFoundError):
                 (folder / name).write_bytes(read(name))
 
-    try:
-        refuse_secrets(url)
-    except ValueError as error:
-        raise HoaxwatchError(str(error)) from None
     try:
         if not PIN.fullmatch(pin := pin or _pin_of(read(manifest))):
             raise ValueError("what follows # must be the first 16 digits of the manifest's SHA-256")

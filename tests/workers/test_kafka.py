@@ -16,6 +16,10 @@ from workers.streams.admin import Admin, fence
 from workers.streams.kafka import KafkaStream
 
 
+def lag(kafka, settings):
+    return sum(each.lag for each in kafka.positions(settings.topics.posts).values())
+
+
 def stream(settings, slot=0):
     return KafkaStream(settings.kafka, settings.topics, slot)
 
@@ -61,7 +65,7 @@ def test_a_successor_gets_exactly_what_was_left_unfinished(settings, posts):
             events = await take(first, 15)
             await finish(first, events[1::2])
         with admin(settings) as kafka:
-            assert kafka.lag() == 13
+            assert lag(kafka, settings) == 13
         async with stream(settings) as second:
             rest = await take(second, 13)
             await assert_no_more(second)
@@ -167,7 +171,7 @@ def test_aborted_input_is_not_read_and_markers_leave_no_lag(settings):
 
     asyncio.run(scenario())
     with admin(settings) as kafka:
-        assert (answered(settings), kafka.lag()) == (["kept"], 0)
+        assert (answered(settings), lag(kafka, settings)) == (["kept"], 0)
 
 
 def test_posts_lost_to_retention_are_reported(settings, posts):

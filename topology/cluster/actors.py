@@ -18,6 +18,7 @@ import structlog
 from model.errors import CannotLoad, HoaxwatchError, ModelBroke
 from model.runtimes.choose import Device, ModelSettings, best_device, load_scorer
 from model.scorer import Scorer
+from topology.cluster.slot import our_node
 from topology.logs import configure_logs
 from topology.service.status import DetectorReport, IndexerReport
 from topology.settings import LogSettings, Settings
@@ -41,7 +42,7 @@ class DetectorHost(ABC):
         configure_logs(settings.log)
         self._settings, self._slot, self._threads = settings, slot, threads
         self._gpus = ray.get_gpu_ids()  # Ray shows the process these GPUs alone.
-        self._node = ray.get_runtime_context().get_node_id()
+        self._node = our_node()
         self._scorers: list[Scorer] = []
         self._detector: Detector | None = None
         self._stopping = False

@@ -170,9 +170,6 @@ class Admin:
             positions[partition] = Position(ledger.high, end, ledger.backlog(end))
         return positions
 
-    def lag(self) -> int:
-        return sum(each.lag for each in self.positions(self._topics.posts).values())
-
     def offsets(self, partitions: list[TopicPartition], at: int) -> dict[TopicPartition, int]:
         """Each partition's offset at an OffsetSpec, or at a time in milliseconds."""
         found = self._client.list_partition_offsets(
