@@ -110,9 +110,10 @@ def servers(tmp_path_factory):
 def settings(servers):
     """For the local servers, with a group, topics and keys that no other test uses."""
     name = f"test-{uuid.uuid4().hex[:8]}"
-    topics = {kind: f"{name}.{kind}" for kind in ("posts", "verdicts", "dead_letters", "rescores")}
+    topics = {kind: f"{name}.{kind}" for kind in ("posts", "verdicts", "dead_letters", "rescores", "reviews")}
     return Settings(
         kafka={"bootstrap_servers": servers.bootstrap_servers, "group": name},
         topics=topics | {"partitions": 4},
         redis={"url": servers.redis_url, "prefix": name},
+        reviews={"claim_encoder": None},
     )

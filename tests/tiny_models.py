@@ -6,7 +6,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from model.matching.fingerprint import fingerprint
+from model.matching.pdq import fingerprint
 from model.preprocess import clean_text, decode_image
 from model.presets import preset
 from model.runtimes.choose import compiled_graphs

@@ -13,10 +13,12 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from model.errors import HoaxwatchError, describe
 from model.runtimes.choose import ModelSettings
 from model.schema import Section
+from workers.console.settings import ConsoleSettings
 from workers.detector.settings import BatchSettings
 from workers.feeds.settings import BlueskySettings
 from workers.images.settings import ImageSettings
 from workers.posts.settings import PostSettings
+from workers.reviews.settings import ReviewSettings
 from workers.streams.settings import KafkaSettings, TopicSettings
 from workers.view.settings import RedisSettings
 
@@ -92,6 +94,8 @@ class Settings(BaseSettings):
     bluesky: BlueskySettings = BlueskySettings()
     model: ModelSettings = ModelSettings()
     images: ImageSettings = ImageSettings()
+    reviews: ReviewSettings = ReviewSettings()
+    console: ConsoleSettings = ConsoleSettings()
     batching: BatchSettings = BatchSettings()
     detectors: DetectorSettings = DetectorSettings()
     scaling: ScalingSettings = ScalingSettings()

@@ -19,7 +19,9 @@ from pydantic import (
     model_validator,
 )
 
+from model.calibration import Label
 from model.errors import describe
+from model.matching.fingerprint import BYTES
 from model.runtimes.base import Modality
 
 MAX_EVENT_BYTES = 512 << 10
@@ -33,7 +35,7 @@ MAX_NESTING = 200
 SURROGATE = re.compile(rb"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE)
 ANY_JSON = TypeAdapter[Any](Any)
 
-Cause = Literal["new", "delete", "rescore"]
+Cause = Literal["new", "delete", "rescore", "review"]
 Reason = Literal["too_large", "not_json", "not_a_post", "failed", "crashed"]
 
 ImageStatus = Literal[
@@ -69,6 +71,13 @@ def _whole_number_as_text(value: object) -> object:
     return str(value) if type(value) is int else value  # A float has already lost digits.
 
 
+def _whole_fingerprint(value: bytes) -> bytes:
+    if len(value) != BYTES:
+        raise ValueError(f"a fingerprint has {BYTES} bytes")
+    return value
+
+
+Fingerprint = Annotated[bytes, AfterValidator(_whole_fingerprint)]
 Time = Annotated[datetime, AfterValidator(_in_utc)]
 Name = Annotated[str, BeforeValidator(_whole_number_as_text, json_schema_input_type=str | int)]
 
@@ -79,7 +88,13 @@ def is_fake(label: object) -> bool | None:
 
 
 class Message(BaseModel):
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, serialize_by_alias=True)
+    model_config = ConfigDict(
+        frozen=True,
+        use_attribute_docstrings=True,
+        serialize_by_alias=True,
+        ser_json_bytes="base64",
+        val_json_bytes="base64",
+    )
 
 
 class Post(Message):
@@ -88,7 +103,7 @@ class Post(Message):
     id: Name = Field(min_length=1, max_length=1024)
     text: str = Field("", max_length=MAX_TEXT)
     images: list[str] = Field([], max_length=MAX_IMAGES)
-    """URLs, or paths relative to the image base. The first usable one is scored."""
+    """URLs, or paths relative to the image base. The first usable one is scored, and all are matched."""
     deleted: bool = False
     """True withdraws the post."""
     created_at: Time | None = None
@@ -133,6 +148,26 @@ class ImageReport(Message):
     status: ImageStatus
     """`ok`, or the reason that the image was not used."""
     sha256: str | None = None
+    fingerprint: Fingerprint | None = None
+    """What reviews are matched by. Null for a blank image, and where no reviews are followed."""
+
+
+class Opinion(Message):
+    """What a reviewer says."""
+
+    label: Literal["fake", "real"]
+    scope: Literal["claim", "picture"] = "claim"
+    """The picture with the claim that it came with, or the picture whatever its caption."""
+    reviewer: str = Field(min_length=1, max_length=200)
+    note: str = Field("", max_length=2000)
+    link: str | None = Field(None, pattern=r"^(?i:https?)://\S+$", max_length=2000)
+    """To a fact check."""
+
+
+class Citation(Opinion):
+    """A review, as a verdict names it."""
+
+    id: str
 
 
 class Verdict(Message):
@@ -144,10 +179,16 @@ class Verdict(Message):
     post_id: str
     verdict: Literal["fake", "real", "uncertain", "withdrawn"]
     p_fake: float | None = Field(None, ge=0, le=1)
-    """The probability of a fake, at the bundle's base rate (a half, as shipped). Null for a withdrawal."""
+    """The model's probability of a fake, at its base rate (a half, as shipped). Null for a withdrawal."""
     basis: Literal["model", "review"] = "model"
+    review: Citation | None = None
+    """The review that decided it."""
+    model_verdict: Label | None = None
+    """Under a review, what the model said."""
+    reviews_read: int | None = None
+    """How far the detector had read the reviews topic."""
     cause: Cause
-    """The event behind this verdict: a post or an edit, a withdrawal, or a request to score again."""
+    """What is behind it: a post or an edit, a withdrawal, a request to score again, or a review."""
     version: str
     """Opaque. Compare versions as strings."""
     revision: int = Field(ge=0)
@@ -175,7 +216,26 @@ class Verdict(Message):
 
     @property
     def lacks_its_image(self) -> bool:
-        return "image" not in self.modalities and any(each.status != "not_needed" for each in self.images)
+        return not self.first_image and any(each.status != "not_needed" for each in self.images)
+
+    @property
+    def first_image(self) -> ImageReport | None:
+        """The one that is scored."""
+        return next((each for each in self.images if each.status == "ok"), None)
+
+    @property
+    def fingerprints(self) -> list[bytes]:
+        return [each.fingerprint for each in self.images if each.fingerprint]
+
+    def under(self, review: Citation | None, reviews_read: int | None) -> Self:
+        """With this review deciding it, or with none."""
+        own = self.model_verdict or self.verdict
+        decision = {
+            "verdict": review.label if review else own,
+            "basis": "review" if review else "model",
+            "model_verdict": own if review else None,
+        }
+        return self.model_copy(update=decision | {"review": review, "reviews_read": reviews_read})
 
 
 @dataclass(frozen=True, slots=True)

@@ -42,6 +42,7 @@ KINDS = get_args(Verdict.model_fields["verdict"].annotation)
 
 POSTS = Metric("posts_total", "counter", "Events whose outcome was committed.")
 VERDICTS = Metric("verdicts_total", "counter", "Verdicts.", "verdict", KINDS)
+REVIEWED = Metric("reviewed_total", "counter", "Those that a review decided.", "verdict", ("fake", "real"))
 DEAD_LETTERS = Metric("dead_letters_total", "counter", "Dead letters.", "reason", get_args(Reason))
 IMAGES = Metric(
     "images_total",
@@ -73,7 +74,9 @@ DRIFT = Metric(
     "The share of the last 15 minutes' scores (200 at least) that would have to move to match the day's.",
 )
 EXPIRED = Metric("expired_total", "counter", "Offsets that retention removed before they were read.")
-RESTARTS = Metric("restarts_total", "counter", "Actors that died or hung.", "actor", ("detector", "indexer"))
+RESTARTS = Metric(
+    "restarts_total", "counter", "Actors that died or hung.", "actor", ("detector", "indexer", "reviser")
+)
 
 LAG = Metric("lag_events", "gauge", "Offsets of the posts topic with no committed outcome.")
 LAG_SECONDS = Metric(

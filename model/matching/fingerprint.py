@@ -1,50 +1,73 @@
-"""PDQ, Meta's perceptual hash: 256 bits that survive resizing and recompression.
+"""A picture's fingerprint: its 768 lowest frequencies at 32 x 32, without its margins, in four bits each.
 
-It is four matrix products. Meta's own code would need a C++ compiler wherever hoaxwatch is installed.
+Unlike a hash it can be moved and stretched, which is how a cropped copy is recognised. Verdicts and reviews
+store it, so this recipe never changes. All that is derived from it may.
 """
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
-NEAR_BITS = 31
-LEAST_QUALITY = 50
-"""Meta's advice for both. The bits of a flatter picture are noise, or the same for every such picture."""
-BLOCK = 4096
-DCT = np.cos(np.pi / 128 * np.arange(1, 17)[:, None] * (2 * np.arange(64) + 1))
+from model.matching.margins import without_margins
+
+Floats = NDArray[np.float32]
+
+PIXELS = 224
+"""The side of the square that it is taken from."""
+SIDE = 32
+BYTES = 384
+LEAST_CONTRAST, LEAST_DETAIL = 2.0, 0.6
+"""In shades of grey. Below them is a blank, a gradient or stripes: what any number of pictures look like."""
+
+FREQUENCY = np.hypot(*np.ogrid[:SIDE, :SIDE]).astype(np.float32)
+KEPT = np.argsort(np.add.outer(*[np.arange(SIDE) ** 2] * 2).ravel(), kind="stable")[1 : 2 * BYTES + 1]
+WEIGHT = FREQUENCY.ravel()[KEPT] + 1
+"""It evens out a photo's spectrum, so that each frequency makes use of its bits."""
+LEVELS = (np.arange(-8, 8) * abs(np.arange(-8, 8))).astype(np.float32)
+
+
+def cosines(places: NDArray[np.floating], side: int) -> Floats:
+    """The waves of a cosine transform of `side` pixels, along a new last axis, at places from 0 to 1."""
+    waves = np.arange(side)
+    values = np.cos(np.pi * places[..., None] * waves) * np.sqrt(np.where(waves, 2, 1) / side)
+    return np.asarray(values, np.float32)
 
 
 @cache
-def _shrinker(size: int) -> NDArray[np.float64]:
-    """Two passes of a box filter, then 64 samples."""
-    window, offset = -(-size // 128), np.arange(size) - np.arange(size)[:, None]
-    box = (offset <= window // 2) & (offset > window // 2 - window)
-    mean = box / box.sum(1, keepdims=True)
-    return np.asarray((mean @ mean)[(2 * np.arange(64) + 1) * size // 128])
+def dct(side: int) -> Floats:
+    return np.ascontiguousarray(cosines((np.arange(side) + 0.5) / side, side).T)
 
 
-def fingerprint(pixels: NDArray[np.uint8]) -> bytes:
-    """The hash of a picture, then that of its mirror image. Empty for one that is nearly blank."""
-    luma, (rows, columns) = pixels @ [0.299, 0.587, 0.114], map(_shrinker, pixels.shape[:2])
-    small, mirrored = (rows @ view @ columns.T for view in (luma, luma[:, ::-1]))
-    if sum((abs(np.diff(small, axis=axis)) * 100 // 255).sum() for axis in (0, 1)) // 90 < LEAST_QUALITY:
-        return b""
-    spectra = (DCT @ view @ DCT.T for view in (small, mirrored))
-    return b"".join(np.packbits((each > np.median(each)).ravel()[::-1]).tobytes() for each in spectra)
+def fingerprint(pixels: NDArray[np.uint8]) -> bytes | None:
+    """Of an image that was decoded at PIXELS. None for one that is nearly blank."""
+    grey = Image.fromarray(without_margins(np.asarray(Image.fromarray(pixels).convert("L"))))
+    small = np.asarray(grey.convert("F").resize((SIDE, SIDE), Image.Resampling.BICUBIC))
+    detail = abs(np.diff(np.diff(small, axis=0), axis=1))
+    if small.std() < LEAST_CONTRAST or np.partition(detail.ravel(), -100)[-100] < LEAST_DETAIL:
+        return None
+    return packed(small[None])[0]
 
 
-def near_pairs(these: bytes, those: bytes) -> Iterator[tuple[int, int]]:
-    """The places of the same picture, mirrored or not, in two runs of fingerprints."""
-    left, right = (np.frombuffer(run, np.uint8).reshape(-1, 32) for run in (these, those))
-    left = left[::2]
-    for row in range(0, len(left), BLOCK):
-        for column in range(0, len(right), BLOCK):
-            agreement = _signs(left[row : row + BLOCK]) @ _signs(right[column : column + BLOCK]).T
-            for this, that in np.argwhere(agreement >= 256 - 2 * NEAR_BITS).tolist():
-                yield row + this, (column + that) // 2
+def packed(thumbnails: Floats) -> list[bytes]:
+    values = (dct(SIDE) @ thumbnails @ dct(SIDE).T).reshape(len(thumbnails), -1)[:, KEPT] * WEIGHT
+    values /= np.sqrt(np.mean(values**2, axis=1, keepdims=True))
+    codes = (np.rint(3 * np.sign(values) * np.sqrt(abs(values))).clip(-7, 7) + 8).astype(np.uint8)
+    return [each.tobytes() for each in codes[:, :BYTES] << 4 | codes[:, BYTES:]]
 
 
-def _signs(hashes: NDArray[np.uint8]) -> NDArray[np.float32]:
-    return np.unpackbits(hashes, axis=1).astype(np.float32) * 2 - 1
+def spectra(fingerprints: Sequence[bytes]) -> Floats:
+    """Each one's SIDE x SIDE cosine transform, up to brightness and contrast."""
+    codes = np.frombuffer(b"".join(fingerprints), np.uint8).reshape(-1, BYTES)
+    found = np.zeros((len(codes), SIDE * SIDE), np.float32)
+    found[:, KEPT] = LEVELS.take(np.hstack([codes >> 4, codes & 15])) / WEIGHT
+    return found.reshape(-1, SIDE, SIDE)
+
+
+def with_mirror_image(fingerprint: bytes) -> Floats:
+    """Two spectra."""
+    both = spectra([fingerprint] * 2)
+    both[1, :, 1::2] *= -1
+    return both

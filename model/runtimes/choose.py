@@ -3,8 +3,6 @@
 import ctypes
 import hashlib
 import importlib.metadata
-import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
@@ -18,6 +16,7 @@ from model.errors import HoaxwatchError
 from model.files import cached_folder
 from model.presets import DEFAULT
 from model.runtimes.base import Runtime
+from model.runtimes.compiling import compile_apart
 from model.runtimes.parity import TOLERANCE, self_test
 from model.schema import Section
 from model.scorer import Scorer
@@ -84,14 +83,8 @@ def compiled_graphs(bundle: Bundle) -> Path:
     """The folder of the bundle's OpenVINO graphs, made on first use."""
 
     def compile_into(folder: Path) -> None:
-        log.info("compiling the model, once for this machine", model=bundle.id)
         bundle.manifest.network.fetch_encoders()
-        # -P: a `model.py` in the user's current folder must not shadow this package.
-        command = [sys.executable, "-P", "-m", "model.runtimes.export", str(bundle.folder), str(folder)]
-        result = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
-        if result.returncode:
-            cause = result.stderr.strip().rpartition("\n")[2] or f"exit status {result.returncode}"
-            raise HoaxwatchError(f"cannot compile {bundle.id}: {cause}")
+        compile_apart(bundle.id, "model.runtimes.export", str(bundle.folder), folder)
 
     return cached_folder(f"compiled/{_compilation_key(bundle)}", compile_into)
 

@@ -1,8 +1,4 @@
-"""Turns a network's branches into OpenVINO graphs.
-
-As a program (`python -m model.runtimes.export BUNDLE FOLDER`) it keeps PyTorch, and the several copies of
-the weights that conversion makes, out of the detector's memory.
-"""
+"""Turns a network's branches into OpenVINO graphs: `python -m model.runtimes.export BUNDLE FOLDER`."""
 
 import sys
 from collections.abc import Mapping

@@ -12,7 +12,7 @@ from safetensors.numpy import load, save
 from scipy.cluster.hierarchy import DisjointSet
 
 from model.errors import HoaxwatchError
-from model.matching.fingerprint import near_pairs
+from model.matching.pdq import near_pairs
 from model.training.examples import Example, Group, Picture, grouped, thinned
 
 

@@ -12,7 +12,7 @@ from sklearn.calibration import calibration_curve
 from model import resampling
 from model.bundle import SEEN
 from model.errors import HoaxwatchError
-from model.matching.fingerprint import fingerprint
+from model.matching.pdq import fingerprint
 from model.preprocess import decode_image
 from model.resampling import Resampler, auc, interval
 from model.training.examples import Example, Picture

@@ -10,17 +10,19 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from topology.cli import feeding, replaying
+from topology.cli import feeding, replaying, reviewing
 from topology.cli.options import (
     Config,
     Format,
     ImageArchive,
     Json,
+    Labelled,
     Model,
     NewBundle,
     NoCache,
     Posts,
     Reasons,
+    Reviews,
     Runtime,
     Since,
     Until,
@@ -39,6 +41,9 @@ app = typer.Typer(
 app.command()(feeding.demo)
 app.command()(feeding.feed)
 app.command()(replaying.replay)
+app.command()(reviewing.console)
+app.add_typer(reviewing.review, name="review")
+app.command()(reviewing.explain)
 
 
 @app.command()
@@ -210,8 +215,9 @@ def import_posts(
 
 @app.command()
 def train(
-    posts: Posts,
     out: NewBundle,
+    posts: Labelled = None,
+    reviews: Reviews = False,
     model: Annotated[
         str,
         Option(
@@ -245,12 +251,16 @@ def train(
 ) -> None:
     """Make a model bundle from labelled posts. Repeat the command to resume it."""
     settings = settings_of(config, posts={"format": dialect})
-    from topology.cli.train import chosen_preset, train_bundle
+    from topology.cli.train import chosen_preset, to_learn_from, train_bundle
 
     encoders = {"text_encoder": text_encoder, "image_encoder": image_encoder, "joint_encoder": joint_encoder}
     chosen = chosen_preset(model, changes or (), epochs=epochs, seed=seed, **encoders)
     train_bundle(
-        {"posts": posts, "validation": validation or (), "test": test or ()},
+        {
+            "posts": to_learn_from(posts, settings, reviews=reviews),
+            "validation": validation or (),
+            "test": test or (),
+        },
         out,
         chosen,
         about,
@@ -261,8 +271,9 @@ def train(
 
 @app.command()
 def calibrate(
-    posts: Posts,
     out: NewBundle,
+    posts: Labelled = None,
+    reviews: Reviews = False,
     model: Model = None,
     base_rate: Annotated[float, Option(metavar="SHARE", help="Of your feed's posts, the fakes.")] = 0.5,
     false_alarms: Annotated[float, Option(metavar="SHARE", help="Of real posts, those called fake.")] = 0.05,
@@ -273,10 +284,10 @@ def calibrate(
 ) -> None:
     """Refit a model's probabilities and thresholds to your own labelled posts."""
     settings = settings_of(config, model={"bundle": model}, posts={"format": dialect})
-    from topology.cli.train import calibrate_bundle
+    from topology.cli.train import calibrate_bundle, to_learn_from
 
     rates = {"base_rate": base_rate, "false_alarms": false_alarms, "misses": misses}
-    calibrate_bundle(posts, out, rates, archive, settings)
+    calibrate_bundle(to_learn_from(posts, settings, reviews=reviews), out, rates, archive, settings)
 
 
 def main() -> None:

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 FILES = "Files, globs or URLs of posts, or - for standard input."
 Posts = Annotated[list[str], Argument(metavar="FILE...", help=FILES)]
+Labelled = Annotated[list[str] | None, Argument(metavar="[FILE]...", help=FILES)]
+Reviews = Annotated[bool, Option("--reviews", help="Learn from the standing reviews, with or without files.")]
 Format = Annotated[
     str | None,
     Option(

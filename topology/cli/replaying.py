@@ -49,6 +49,10 @@ def replay(
         str | None, Option(metavar="DIR|URL", help="An archive to read, and to add downloaded images to.")
     ] = None,
     offline: Annotated[bool, Option("--offline", help="Download no image from its URL.")] = False,
+    review_budget: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Simulate a reviewer who answers for this share of the posts."),
+    ] = None,
     fail_under: Annotated[
         list[str] | None,
         Option(
@@ -82,5 +86,6 @@ def replay(
         images=images or [],
         keeps_downloads=archive is not None,
         offline=offline,
+        review_budget=review_budget,
     )
     replay_and_report(request, labels, fail_under or (), settings, out)

@@ -21,6 +21,7 @@ from model.files import cache_home
 from model.hub import Pretrained
 from model.presets import Preset, preset
 from model.runtimes.choose import best_device
+from topology.cli.review import export_reviews
 from topology.settings import Settings
 from workers.images.archive import Archive
 from workers.images.keeping import through_archive
@@ -50,6 +51,13 @@ def chosen_preset(name: str, assignments: Sequence[str], **flags: Any) -> Preset
         field: Pretrained.named(each) for field, each in changes.items() if field.endswith("_encoder")
     }
     return preset(name, changes | encoders)
+
+
+def to_learn_from(patterns: Sequence[str] | None, settings: Settings, *, reviews: bool) -> list[str]:
+    if not (patterns or reviews):
+        raise HoaxwatchError("give files of labelled posts, --reviews, or both")
+    folder = cache_home() / "hoaxwatch" / "reviews" / settings.topics.reviews
+    return [*(patterns or ()), *([str(export_reviews(folder, settings))] if reviews else ())]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What Ray hosts: a detector or the indexer, behind `run`, `report` and `stop`.
+"""What Ray hosts: a detector, the indexer or the reviser, behind `run`, `report` and `stop`.
 
 `run` returns a failure that a restart would not mend, and raises for any other.
 """
@@ -9,7 +9,8 @@ import socket
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from functools import partial
 
 import psutil
 import ray
@@ -20,7 +21,7 @@ from model.runtimes.choose import Device, ModelSettings, best_device, load_score
 from model.scorer import Scorer
 from topology.cluster.slot import our_node
 from topology.logs import configure_logs
-from topology.service.status import DetectorReport, IndexerReport
+from topology.service.status import ActorReport, DetectorReport, IndexerReport
 from topology.settings import LogSettings, Settings
 from workers.detector.loop import Detector
 from workers.detector.meter import all_counts, outcomes_in
@@ -29,7 +30,11 @@ from workers.images.base import ImageLoader
 from workers.images.keeping import Archiving
 from workers.images.loader import Loader
 from workers.metrics import EXPIRED
+from workers.reviews.fingerprints import Fingerprints
+from workers.reviews.reviser import Reviser
+from workers.reviews.topic import Follower
 from workers.streams.kafka import KafkaStream
+from workers.streams.retries import persistently
 from workers.view.indexer import Indexer
 
 log = structlog.get_logger()
@@ -121,9 +126,24 @@ class DetectorActor(DetectorHost):
         settings = self._settings
         if settings.images.archive:
             images = Archiving(images, Archive(settings.images.archive), urls_only=False)
-        async with KafkaStream(settings.kafka, settings.topics, self._slot) as self._stream:
+        async with AsyncExitStack() as stack:
+            reviews = None
+            if settings.reviews.enabled:  # Before it joins the group, or its partitions would wait for this.
+                meanings = settings.reviews.meanings()
+                reviews = await persistently(partial(Follower, settings.kafka, settings.topics, meanings))
+                stack.callback(reviews.close)
+            self._stream = await stack.enter_async_context(
+                KafkaStream(settings.kafka, settings.topics, self._slot)
+            )
             yield Detector(
-                self._stream, images, self._scorers, settings.batching, self._threads, settings.posts
+                self._stream,
+                images,
+                self._scorers,
+                settings.batching,
+                self._threads,
+                settings.posts,
+                reviews=reviews,
+                fingerprints=Fingerprints() if reviews else None,
             )
 
     def report(self) -> DetectorReport:
@@ -166,3 +186,20 @@ class IndexerActor:
     def report(self) -> IndexerReport:
         up_s = time.monotonic() - self._started
         return IndexerReport(pid=os.getpid(), lag=self._indexer.lag, done=self._indexer.indexed, up_s=up_s)
+
+
+class ReviserActor:
+    def __init__(self, settings: Settings) -> None:
+        configure_logs(settings.log)
+        self._reviser = Reviser(settings.kafka, settings.topics, settings.reviews)
+        self._started = time.monotonic()
+
+    def run(self) -> None:
+        self._reviser.run()
+
+    def stop(self) -> bool:
+        self._reviser.stop()
+        return False
+
+    def report(self) -> ActorReport:
+        return ActorReport(pid=os.getpid(), done=self._reviser.sent, up_s=time.monotonic() - self._started)

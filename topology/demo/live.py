@@ -9,7 +9,16 @@ import typer
 
 from model.errors import HoaxwatchError
 from topology.demo.gate import Gate
-from topology.demo.steps import Watched, console, prepare_model, start_servers, step, watched_service
+from topology.demo.steps import (
+    Watched,
+    console,
+    prepare_model,
+    prepare_reviews,
+    start_console,
+    start_servers,
+    step,
+    watched_service,
+)
 from topology.demo.tally import guess_for, table
 from topology.local.programs import Unavailable
 from topology.settings import Settings
@@ -39,7 +48,10 @@ def run_live_demo(settings: Settings, rate: float | None, *, once: bool) -> None
             raise HoaxwatchError(
                 f"{error}\nA live feed needs it. Without --feed, the demo does not."
             ) from error
+        prepare_reviews(settings)
         watched = running.enter_context(watched_service(settings, servers))
+        if not once:
+            start_console(running, watched.service.settings)
         console.print(f"\nShowing {_described(settings.bluesky)}, and skipping any that would have to queue.")
         console.print(f"{CAUTION}\n", style="yellow")
         _show(watched, Gate(rate, ONCE_POSTS, ONCE_S) if once else Gate(rate))

@@ -14,7 +14,9 @@ from topology.demo.steps import (
     Watched,
     console,
     prepare_model,
+    prepare_reviews,
     scratch_folder,
+    start_console,
     start_servers,
     watched_service,
 )
@@ -56,9 +58,12 @@ def run_demo(settings: Settings, path: str | None, rate: float | None, *, once: 
                 posts, settings.with_changes(images=served_from(photos, settings)), scratch_folder(running)
             )
         else:
-            _with_broker(
-                posts, running.enter_context(watched_service(settings, servers, photos)), rate, once=once
-            )
+            prepare_reviews(settings)
+            watched = running.enter_context(watched_service(settings, servers, photos))
+            if not once:
+                samples_are_safe = {} if path else {"blur": False}
+                start_console(running, watched.service.settings.with_changes(console=samples_are_safe))
+            _with_broker(posts, watched, rate, once=once)
     file.raise_for_bad_lines()
 
 
@@ -88,7 +93,7 @@ def _with_broker(posts: Posts, watched: Watched, rate: float | None, *, once: bo
 
     if not once:
         console.print(
-            "\nStill running, until Ctrl-C. To use `hoaxwatch feed` or `status` from another terminal:\n"
+            "\nStill running, until Ctrl-C. To use `feed`, `review` or `status` from another terminal:\n"
             f"export HOAXWATCH_KAFKA__BOOTSTRAP_SERVERS={kafka.bootstrap_servers}\n"
             f"export HOAXWATCH_REDIS__URL={service.settings.redis.url.get_secret_value()}"
         )

@@ -1,5 +1,7 @@
 """`hoaxwatch run` as the demo's child process."""
 
+import socket
+import subprocess
 import sys
 import time
 from collections.abc import Iterator
@@ -14,9 +16,12 @@ from topology.local.servers import Servers
 from topology.processes import child
 from topology.service.status import Status
 from topology.settings import Settings
+from workers.console.settings import ConsoleSettings
 from workers.streams.settings import POSTS, KafkaSettings
 from workers.view.settings import RedisSettings
 from workers.view.store import Store
+
+HOAXWATCH = [sys.executable, "-P", "-m", "topology.cli.main"]
 
 
 class Service:
@@ -58,6 +63,22 @@ def running_service(settings: Settings, servers: Servers, images: str | None) ->
         detectors={"min": max(settings.detectors.min, 1), "cpus": None},
         log={"level": "warning"} if settings.log.level == "info" else {},
     )
-    command = [sys.executable, "-P", "-m", "topology.cli.main", "run"]
-    with child(command, grace_s=settings.detectors.grace_s + 30, env=settings.as_environment()) as process:
+    with child(
+        [*HOAXWATCH, "run"], grace_s=settings.detectors.grace_s + 30, env=settings.as_environment()
+    ) as process:
         yield Service(process, servers, settings)
+
+
+@contextmanager
+def running_console(settings: Settings) -> Iterator[str]:
+    """Gives its address. It takes a free port if another console has the usual one."""
+    console = ConsoleSettings(port=settings.console.port, blur=settings.console.blur)
+    try:
+        socket.create_server((console.host, port := console.port)).close()
+    except OSError:
+        port = 0
+    environment = settings.with_changes(console=console.model_dump() | {"port": port}).as_environment()
+    with child([*HOAXWATCH, "console"], grace_s=5, env=environment, stdout=subprocess.PIPE) as process:
+        if not (address := process.stdout.readline().decode().strip()):
+            raise HoaxwatchError("the console has stopped (see above)")
+        yield address

@@ -12,7 +12,7 @@ from rich.console import Console
 
 from model.bundle import Bundle
 from model.runtimes.choose import best_device, compiled_graphs
-from topology.demo.service import Service, running_service
+from topology.demo.service import Service, running_console, running_service
 from topology.local.servers import Servers, local_servers
 from topology.settings import Settings
 from topology.signals import ignore_signals
@@ -44,6 +44,17 @@ def prepare_model(settings: Settings) -> None:
     if settings.model.runtime == "auto" and best_device() == "cpu":
         with step(f"Preparing the model {bundle.id}"):
             compiled_graphs(bundle)
+
+
+def prepare_reviews(settings: Settings) -> None:
+    if settings.reviews.enabled and settings.reviews.claim_encoder:
+        with step("Preparing the encoder of claims"):
+            settings.reviews.meanings()
+
+
+def start_console(running: ExitStack, settings: Settings) -> None:
+    if settings.reviews.enabled:
+        console.print(f"The console is at {running.enter_context(running_console(settings))}", style="bold")
 
 
 def scratch_folder(running: ExitStack) -> Path:

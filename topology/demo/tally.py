@@ -21,7 +21,11 @@ def line_for(verdict: Verdict) -> str:
 
 def guess_for(verdict: Verdict) -> str:
     """For a stranger's post: it names no author, and does not pass for a finding."""
-    label = f"{verdict.verdict}?" if verdict.verdict in ("fake", "real") else verdict.verdict
+    label = (
+        f"{verdict.verdict}?"
+        if verdict.verdict in ("fake", "real") and not verdict.review
+        else verdict.verdict
+    )
     return _line(f"{label:9}", verdict.post_id.rpartition("/")[2], verdict)
 
 
@@ -30,6 +34,8 @@ def _line(label: str, name: str, verdict: Verdict) -> str:
     evidence = "+".join(verdict.modalities)
     if verdict.lacks_its_image:
         evidence += f" (image: {verdict.images[0].status})"
+    if verdict.review:
+        evidence = "reviewed"
     said = f"{name[:20]}  {verdict.text[:70]}"
     return f"{label} {p_fake:4}  {evidence:10}  {printable(said)}"
 
@@ -55,7 +61,7 @@ class Tally:
         self._last_seen = time.monotonic()
         for verdict in verdicts:
             typer.echo(line_for(verdict))
-            if verdict.post_id in self._sent_at:
+            if verdict.post_id in self._sent_at and verdict.cause != "review":
                 self.verdicts += 1
                 self._latencies.append(
                     (self._last_seen - self._sent_at[verdict.post_id], verdict.latency_ms / 1000)

@@ -12,6 +12,7 @@ from workers.detector.loop import Detector
 from workers.images.archive import Archive, Folder, Shelf
 from workers.images.base import ImageLoader
 from workers.images.keeping import Archiving, ShelvesFirst
+from workers.reviews.fingerprints import Fingerprints
 from workers.streams.relay import Delivery, Parcel, RelayStream
 
 CALLS_AT_ONCE = 5
@@ -39,7 +40,13 @@ class ReplayActor(DetectorHost):
         images = ShelvesFirst(images, shelves, settings.images.max_bytes, offline=request.offline)
         self._stream = RelayStream()
         yield Detector(
-            self._stream, images, self._scorers, settings.batching, self._threads, witness=self._witness
+            self._stream,
+            images,
+            self._scorers,
+            settings.batching,
+            self._threads,
+            witness=self._witness,
+            fingerprints=None if request.review_budget is None else Fingerprints(),
         )
 
     def give(self, parcels: list[Parcel]) -> None:

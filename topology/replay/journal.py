@@ -26,6 +26,8 @@ from workers.report.evidence import Likeness
 from workers.streams.history import Period, Spans
 
 VERDICTS, LETTERS, NOTES = "verdicts.jsonl", "dead-letters.jsonl", "replay.sqlite"
+UNREVIEWED = "unreviewed.jsonl"
+"""Where the verdicts go first, if a reviewer is to be simulated."""
 TABLES = """
 CREATE TABLE IF NOT EXISTS progress (one PRIMARY KEY, json);
 CREATE TABLE IF NOT EXISTS images (sha256 PRIMARY KEY, thumbnail, fingerprint);
@@ -119,7 +121,7 @@ class Journal:
 
 
 @contextmanager
-def journal_in(out: Path, fresh: Progress) -> Iterator[Journal]:
+def journal_in(out: Path, fresh: Progress, verdicts: str = VERDICTS) -> Iterator[Journal]:
     """Resumes the replay in `out` if it was asked the same as `fresh`, and never overwrites another."""
     out.mkdir(parents=True, exist_ok=True)
     if not (out / NOTES).exists() and (
@@ -134,9 +136,9 @@ def journal_in(out: Path, fresh: Progress) -> Iterator[Journal]:
         notes = stack.enter_context(closing(sqlite3.connect(out / NOTES)))
         progress = _earlier(notes, out, fresh) or fresh
         files: dict[str, BinaryIO] = {}
-        for name in (VERDICTS, LETTERS):
-            files[name] = file = stack.enter_context((out / name).open("ab"))
-            if file.tell() < (length := progress.lengths.get(name, 0)):
+        for role, name in ((VERDICTS, verdicts), (LETTERS, LETTERS)):
+            files[role] = file = stack.enter_context((out / name).open("ab"))
+            if file.tell() < (length := progress.lengths.get(role, 0)):
                 raise HoaxwatchError(
                     f"{out / name} has lost lines, so the replay cannot resume: choose another --out"
                 )

@@ -57,6 +57,7 @@ class Request:
     """Archives and folders to read."""
     keeps_downloads: bool = False
     offline: bool = False
+    review_budget: float | None = None
 
     def __post_init__(self) -> None:
         if bool(self.files) == bool(self.topic):
@@ -65,5 +66,7 @@ class Request:
             raise HoaxwatchError("files have no partitions: give an offset as the number of a line")
         if not 0 < self.selection.sample <= 1:
             raise HoaxwatchError("--sample is a share: above 0, and at most 1")
+        if not 0 <= (self.review_budget or 0) <= 1:
+            raise HoaxwatchError("--review-budget is a share of the posts, from 0 to 1")
         if self.pace is not None and not 0 < self.pace < math.inf:
             raise HoaxwatchError("--pace must be above 0. Leave it out to go flat out")

@@ -14,7 +14,7 @@ from model.errors import HoaxwatchError
 from topology.cluster.start import ray_session
 from topology.logs import resolved
 from topology.replay.entries import Entries, Entry
-from topology.replay.journal import VERDICTS, Ending, Journal, Progress, journal_in
+from topology.replay.journal import UNREVIEWED, VERDICTS, Ending, Journal, Progress, journal_in
 from topology.replay.progress import shown
 from topology.replay.request import Request
 from topology.replay.sources import Files, Source, Topic
@@ -22,6 +22,7 @@ from topology.settings import Settings
 from workers.images.archive import Archive, Place
 from workers.posts.reader import PostFile, post_files
 from workers.report.evidence import Candidate, Evidence, Run
+from workers.reviews.simulation import review_replay
 
 log = structlog.get_logger()
 
@@ -38,7 +39,7 @@ def replayed(
     request, settings = _for_actors(request, settings, bundles)
     asked = _asked(request, labels, settings, bundles, files)
     fresh = Progress(asked=asked, period=request.selection.period, stamps=[file.stamp for file in files])
-    with journal_in(out, fresh) as journal:
+    with journal_in(out, fresh, VERDICTS if request.review_budget is None else UNREVIEWED) as journal:
         progress = journal.progress
         request = replace(request, selection=replace(request.selection, period=progress.period))
         if progress is not fresh:
@@ -84,6 +85,7 @@ def _asked(
         "selection": (request.times_as_typed, selection.from_offsets, selection.to_offsets),
         "sample": (selection.sample, selection.seed),
         "pace": request.pace,
+        "use of --review-budget": request.review_budget is not None,
         "labels": labels,
         "format or mapping": settings.posts.model_dump(exclude_defaults=True),
         "images": (request.images, request.offline, images.archive, images.base),
@@ -148,4 +150,12 @@ def _evidence(
         Candidate(bundle, ending.runtimes[number], ending.uncached_ms[number], journal.features(number))
         for number, bundle in enumerate(bundles)
     ]
+    if request.review_budget is not None:
+        log.info("simulating the reviewer", budget=request.review_budget)
+        done = review_replay(
+            out / UNREVIEWED, out / VERDICTS, [each.id for each in bundles], request.review_budget
+        )
+        candidates = [
+            replace(each, reviewing=reviewing) for each, reviewing in zip(candidates, done, strict=True)
+        ]
     return Evidence(out / VERDICTS, candidates, run, journal.likeness)

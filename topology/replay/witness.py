@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image as Pillow
 
 from model.cache import FeatureCache
-from model.matching.fingerprint import fingerprint
+from model.matching.pdq import fingerprint
 from model.preprocess import shape_of
 from model.scorer import Prepared, Score, Scorer
 from workers.images.base import Image

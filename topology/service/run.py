@@ -5,6 +5,7 @@ from contextlib import closing
 
 import structlog
 
+from model.hub import Pretrained
 from topology.cluster.start import ray_session
 from topology.logs import resolved
 from topology.monitoring.server import monitored
@@ -14,6 +15,7 @@ from topology.settings import Settings
 from topology.signals import ignore_signals
 from workers.images.archive import Archive
 from workers.metrics import OF_THE_SERVICE
+from workers.reviews.topic import prepare_topic
 from workers.streams.admin import Admin
 
 log = structlog.get_logger()
@@ -29,6 +31,8 @@ def run_service(given: Settings, read_settings: Callable[[], Settings]) -> None:
         settings = _for_actors(given)
         with closing(Admin(settings.kafka, settings.topics)) as admin:
             admin.create_missing(*settings.topics.names)
+            if settings.reviews.enabled:
+                prepare_topic(settings.kafka, settings.topics)
             admin.claim_group(ORPHANS_S if settings.ray.own_node else 0)
             with ray_session(settings.ray):
                 from topology.service.supervisor import Supervisor
@@ -46,6 +50,8 @@ def _for_actors(settings: Settings) -> Settings:
     settings = settings.model_copy(update={"model": located(settings.model), "log": resolved(settings.log)})
     if name := settings.topics.shadow:
         return _as_shadow(settings, name)
+    if encoder := settings.reviews.claim_encoder:
+        settings = settings.with_changes(reviews={"claim_encoder": Pretrained.named(encoder).name})
     if settings.images.archive:
         archive = Archive(settings.images.archive)
         archive.check()
@@ -56,4 +62,9 @@ def _for_actors(settings: Settings) -> Settings:
 def _as_shadow(settings: Settings, name: str) -> Settings:
     group, topic = (f"{live}.shadow-{name}" for live in (settings.kafka.group, settings.topics.verdicts))
     log.info("shadowing the live stream", group=group, topic=topic)
-    return settings.with_changes(kafka={"group": group}, topics={"verdicts": topic}, images={"archive": None})
+    return settings.with_changes(
+        kafka={"group": group},
+        topics={"verdicts": topic},
+        images={"archive": None},
+        reviews={"enabled": False},
+    )

@@ -1,4 +1,4 @@
-"""Keeps the indexer and the right number of detectors running, on the right model."""
+"""Keeps the indexer, the reviser and the right number of detectors running, on the right model."""
 
 import threading
 import time
@@ -8,7 +8,7 @@ from functools import partial
 import structlog
 from kafka.errors import KafkaError
 
-from topology.cluster.actors import IndexerActor
+from topology.cluster.actors import IndexerActor, ReviserActor
 from topology.cluster.placement import place
 from topology.cluster.slot import Slot, draining_nodes, machines, our_node, remote, require_our_node
 from topology.monitoring.service import Vitals
@@ -51,11 +51,13 @@ class Supervisor:
         self._crew = Crew()
         self._fleet = Fleet(settings, placement, self._bury)
         self._rollout = Rollout(self._fleet, settings.log)
-        self._indexers = []
-        if not settings.topics.shadow:
-            # Beside us, or it would keep a GPU's node from being given back.
-            indexer = remote(IndexerActor, CALLS_AT_ONCE, node=our_node(), num_cpus=0)
-            self._indexers.append(Slot("indexer", partial(indexer, settings), bounds.hang_s))
+        self._indexers = [] if settings.topics.shadow else [self._beside_us("indexer", IndexerActor)]
+        self._revisers = [self._beside_us("reviser", ReviserActor)] if settings.reviews.enabled else []
+
+    def _beside_us(self, name: str, kind: type) -> Slot:
+        """Elsewhere it would keep a GPU's node from being given back."""
+        spawn = remote(kind, CALLS_AT_ONCE, node=our_node(), num_cpus=0)
+        return Slot(name, partial(spawn, self._settings), self._settings.detectors.hang_s)
 
     def supervise(self) -> None:
         """Until an exception, which is how a signal arrives too."""
@@ -70,8 +72,8 @@ class Supervisor:
             if time.monotonic() > nodes_due:
                 require_our_node()
                 draining, nodes_due = draining_nodes(), time.monotonic() + NODES_EVERY_S
-            for indexer in self._indexers:
-                indexer.tend()
+            for slot in self._indexers + self._revisers:
+                slot.tend()
             self._fleet.tend(draining, self._rollout.blame)
             self._fleet.resize(self._plan.wanted)
             self._roll()
@@ -85,7 +87,7 @@ class Supervisor:
         self._stopped.set()
         log.info("finishing the work in hand")
         Slot.stop_all([each.slot for each in self._fleet.members], self._settings.detectors.grace_s)
-        Slot.stop_all(self._indexers, INDEXER_GRACE_S)
+        Slot.stop_all(self._indexers + self._revisers, INDEXER_GRACE_S)
         self._lookout.clear()
 
     def _scale(self, reports: list[DetectorReport], sight: Sight | None) -> None:
@@ -132,7 +134,8 @@ class Supervisor:
 
     def _tell(self, reports: list[DetectorReport], sight: Sight | None) -> None:
         counts = Meter(self._fleet.totals)
-        counts.add(metrics.RESTARTS, "indexer", sum(each.restarts for each in self._indexers))
+        for slot in self._indexers + self._revisers:
+            counts.add(metrics.RESTARTS, slot.name, slot.restarts)
         status = Status(
             time=datetime.now(UTC),
             group=self._settings.kafka.group,

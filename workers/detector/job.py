@@ -15,6 +15,8 @@ from workers.streams.letters import first_reading
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 LAST_TIMESTAMP_MS = 253_402_300_799_999
 """The end of the year 9999. A producer that stamps its records in nanoseconds lands beyond it."""
+REVISE = "hoaxwatch.reviews-read"
+"""The header of a verdict that is sent back only to be matched again, with the reviews before that offset."""
 
 
 def recorded_at(event: Event) -> datetime:
@@ -36,6 +38,9 @@ class Job:
     version: str
     revision: int
     source: Source
+    earlier: Verdict | None = None
+    reviews_read: int | None = None
+    """Set if it is only to be matched again."""
     started: float = field(default_factory=time.perf_counter)
 
     @classmethod
@@ -44,7 +49,7 @@ class Job:
         # What is scored again keeps its version, so it cannot undo a later edit or revive a deleted post.
         event = first_reading(event)
         if event.is_rescore:
-            return [cls._again(parse_verdict(event.value))]
+            return [cls._again(parse_verdict(event.value), dict(event.headers).get(REVISE))]
         return [cls._first(post, event) for post in decoder.posts(event.value, event.key, event.headers)]
 
     @classmethod
@@ -53,19 +58,32 @@ class Job:
         return cls(post, cause, version_of(post, event), event.retries, event.source)
 
     @classmethod
-    def _again(cls, earlier: Verdict) -> Self:
+    def _again(cls, earlier: Verdict, revise: bytes | None) -> Self:
         post = Post.model_construct(
             id=earlier.post_id,
             deleted=earlier.verdict == "withdrawn",
             images=[image.ref for image in earlier.images],
             **earlier.model_dump(include={"text", "created_at", "lang", "meta"}),
         )
-        return cls(post, "rescore", earlier.version, earlier.revision + 1, earlier.source)
+        reviews_read = int(revise[:18]) if revise and revise.isdigit() else None
+        return cls(
+            post, "rescore", earlier.version, earlier.revision + 1, earlier.source, earlier, reviews_read
+        )
+
+    def revised(self, earlier: Verdict) -> Verdict:
+        return earlier.model_copy(
+            update={"cause": "review", "revision": self.revision, "scored_at": datetime.now(UTC)}
+        )
 
     def withdrawal(self, model: str) -> Verdict:
         return self._verdict(model, verdict="withdrawn")
 
     def verdict(self, model: str, score: Score, images: Sequence[ImageReport]) -> Verdict:
+        if self.earlier:  # An image that has gone from the web must not take its review with it.
+            images = [
+                now if now.status == "ok" else now.model_copy(update={"fingerprint": then.fingerprint})
+                for now, then in zip(images, self.earlier.images, strict=True)
+            ]
         return self._verdict(
             model,
             verdict=score.label,

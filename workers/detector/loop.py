@@ -1,29 +1,32 @@
-"""The detector: poll, parse, fetch, prepare, score, commit. Each event is a task, so the stages overlap."""
+"""The detector: poll, parse, fetch, prepare, score, match, commit. Each event is a task of its own."""
 
 import asyncio
-import time
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Protocol
 
 import structlog
 
 from model.errors import HoaxwatchError
-from model.scorer import Prepared, Score, Scorer
+from model.scorer import Scorer
 from workers.detector.batcher import Batcher
 from workers.detector.failures import Failures
 from workers.detector.isolation import Isolation
 from workers.detector.job import Job
 from workers.detector.meter import count_committed
+from workers.detector.preparer import Preparer, Witness
 from workers.detector.settings import BatchSettings
 from workers.detector.timings import Timings
-from workers.events import BadEvent, DeadLetter, ImageReport, Outcome, Post, Verdict
-from workers.images.base import Image, ImageLoader, first_usable, not_needed
+from workers.events import BadEvent, DeadLetter, Outcome, Verdict
+from workers.images.base import ImageLoader
 from workers.metrics import Meter
 from workers.posts.decoder import Decoder
 from workers.posts.settings import PostSettings
+from workers.reviews.book import Book
+from workers.reviews.fingerprints import Fingerprints
 from workers.streams.base import Event, Finished, Stream
-from workers.threads import Pool
+from workers.threads import Pool, abandonable
 
 log = structlog.get_logger()
 
@@ -32,14 +35,12 @@ LEAST_IN_HAND = 64
 """Enough is read to hide the time that images take, and little enough to finish within seconds."""
 
 
-class Witness(Protocol):
-    """Sees what a verdict does not keep. Each sequence has an item for each scorer."""
+class Reviews(Protocol):
+    @property
+    def book(self) -> Book: ...
 
-    def prepared(self, text: str, image: Image | None, inputs: Sequence[Prepared]) -> None:
-        """Called on many threads."""
-
-    def scored(self, event: Event, scores: Sequence[Score]) -> None:
-        """Called on the event loop."""
+    def reach(self, position: int) -> None:
+        """Blocks until the book has read the reviews topic so far."""
 
 
 class Detector:
@@ -54,15 +55,20 @@ class Detector:
         threads: int,
         dialect: PostSettings | None = None,
         witness: Witness | None = None,
+        reviews: Reviews | None = None,
+        fingerprints: Fingerprints | None = None,
     ) -> None:
         self.timings = Timings()
         self.meter = Meter()
         self._stream, self._images, self._scorers, self._settings = stream, images, scorers, settings
         self._decoder, self._witness = Decoder(dialect or PostSettings()), witness
         self._batchers = [Batcher(scorer, settings, self.timings, self.meter) for scorer in scorers]
-        self._preparers = Pool(threads, "prepare")
-        self._pools = [self._preparers, *(batcher.thread for batcher in self._batchers)]
+        self._reviews, self._matcher, preparers = reviews, Pool(1, "match"), Pool(threads, "prepare")
+        self._pools = [preparers, self._matcher, *(batcher.thread for batcher in self._batchers)]
         self._isolation, self._failures = Isolation(stream), Failures(settings.max_failures)
+        self._preparer = Preparer(
+            images, scorers, preparers, self._isolation, self.timings, fingerprints, witness
+        )
         self._in_hand: dict[Event, asyncio.Task[None]] = {}
         self._bytes_in_hand = 0
         self._finished = asyncio.Queue[Finished]()
@@ -125,14 +131,16 @@ class Detector:
         if job.post.deleted:
             return [job.withdrawal(scorer.model) for scorer in self._scorers]
         try:
-            return await self._score(event, job)
+            if job.earlier and job.reviews_read is not None:
+                return await self._revise(job, job.earlier, job.reviews_read)
+            return await self._reviewed(await self._score(event, job))
         except HoaxwatchError:
-            raise  # From the stream, on noting an attempt.
+            raise  # From the stream, on noting an attempt, or from the reviews topic.
         except Exception as error:
             return [await self._failures.blame(job.post, error, self.timings.posts["model"])]
 
     async def _score(self, event: Event, job: Job) -> list[Verdict]:
-        prepared, images = await self._fetch_and_prepare(event, job.post)
+        prepared, images = await self._preparer.prepare(event, job.post)
         async with self._isolation.guard(event):
             queued = [batcher.score(post) for batcher, post in zip(self._batchers, prepared, strict=True)]
             scores = [await score for score in queued]
@@ -142,34 +150,22 @@ class Detector:
             job.verdict(each.model, score, images) for each, score in zip(self._scorers, scores, strict=True)
         ]
 
-    async def _fetch_and_prepare(self, event: Event, post: Post) -> tuple[list[Prepared], list[ImageReport]]:
-        preparing = 0.0
+    async def _reviewed(self, verdicts: list[Verdict]) -> list[Verdict]:
+        """After the model, so that a review counts even for the posts that were waiting for it."""
+        if not self._reviews:
+            return verdicts
+        book = self._reviews.book
+        if not len(book):
+            return [*map(book.decide, verdicts)]
+        return [await self._matcher.run(book.decide, each) for each in verdicts]
 
-        async def prepare(image: Image | None) -> list[Prepared]:
-            nonlocal preparing
-            start = time.perf_counter()
-            try:
-                async with self._isolation.guard(event):
-                    return await self._preparers.run(self._prepare, post.text, image)
-            finally:
-                preparing += time.perf_counter() - start
-
-        start = time.perf_counter()
-        if any("image" in scorer.modalities for scorer in self._scorers):
-            prepared, images = await first_usable(self._images, post.images, prepare, event.base)
-        else:
-            prepared, images = None, not_needed(post.images)
-        self.timings.add("fetch", time.perf_counter() - start - preparing)
-        prepared = prepared or await prepare(None)
-        self.timings.add("prepare", preparing)
-        return prepared, images
-
-    def _prepare(self, text: str, image: Image | None) -> list[Prepared]:
-        picture = (image.data, image.sha256) if image else ()
-        prepared = [scorer.prepare(text, *picture) for scorer in self._scorers]
-        if self._witness:
-            self._witness.prepared(text, image, prepared)
-        return prepared
+    async def _revise(self, job: Job, earlier: Verdict, reviews_read: int) -> list[Verdict]:
+        """It needs neither the images nor the model. If no other review decides it now, there is no news."""
+        if self._reviews and self._reviews.book.position < reviews_read:
+            await abandonable(partial(self._reviews.reach, reviews_read))
+        return [
+            each for each in await self._reviewed([job.revised(earlier)]) if each.review != earlier.review
+        ]
 
     async def _commit_finished(self) -> None:
         """Whatever finishes during one commit goes into the next, so commits grow with the load."""

@@ -22,6 +22,10 @@ def count_committed(meter: Meter, finished: Sequence[Finished]) -> None:
                 meter.add(metrics.DEAD_LETTERS, outcome.reason)
                 continue
             meter.add(metrics.VERDICTS, outcome.verdict)
+            if outcome.review:
+                meter.add(metrics.REVIEWED, outcome.review.label)
+            if outcome.cause == "review":
+                continue  # Its score and its images have been counted.
             if outcome.p_fake is not None:
                 meter.observe(metrics.SCORES, outcome.p_fake)
             for image in outcome.images:

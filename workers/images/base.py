@@ -44,22 +44,32 @@ class ImageLoader(Protocol):
         """
 
 
+async def tried(
+    loader: ImageLoader, ref: str, use: Callable[[Image], Awaitable[T]], patience: Patience, base: str | None
+) -> tuple[T | None, ImageReport]:
+    """What `use` makes of the image, if it loads and `use` accepts it, and its fate."""
+    try:
+        async with loader.load(ref, patience, base) as image:
+            return await use(image), ImageReport(ref=ref, status="ok", sha256=image.sha256)
+    except ImageFailure as failure:
+        return None, ImageReport(ref=ref, status=failure.status)
+    except UnusableImage as unusable:
+        return None, ImageReport(ref=ref, status=unusable.reason, sha256=image.sha256)
+
+
 async def first_usable(
-    loader: ImageLoader, refs: Sequence[str], use: Callable[[Image], Awaitable[T]], base: str | None = None
+    loader: ImageLoader,
+    refs: Sequence[str],
+    use: Callable[[Image], Awaitable[T]],
+    base: str | None = None,
+    patience: Patience | None = None,
 ) -> tuple[T | None, list[ImageReport]]:
-    """What `use` makes of the first image that loads and that it accepts, and the fate of each image."""
-    patience = Patience(loader.deadline_s)
-    reports = []
+    """What `use` makes of the first image that it accepts, and the fate of each image."""
+    patience, reports = patience or Patience(loader.deadline_s), []
     for index, ref in enumerate(refs):
-        try:
-            async with loader.load(ref, patience, base) as image:
-                result = await use(image)
-        except ImageFailure as failure:
-            reports.append(ImageReport(ref=ref, status=failure.status))
-        except UnusableImage as unusable:
-            reports.append(ImageReport(ref=ref, status=unusable.reason, sha256=image.sha256))
-        else:
-            reports.append(ImageReport(ref=ref, status="ok", sha256=image.sha256))
+        result, report = await tried(loader, ref, use, patience, base)
+        reports.append(report)
+        if report.status == "ok":
             return result, reports + not_needed(refs[index + 1 :])
     return None, reports
 

@@ -11,7 +11,7 @@ import structlog
 
 from model.errors import HoaxwatchError
 from model.files import cache_home
-from model.matching.fingerprint import fingerprint
+from model.matching.pdq import fingerprint
 from model.preprocess import clean_text, decode_image
 from model.training.examples import Example, Picture, Progress
 from workers.events import Post

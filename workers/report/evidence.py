@@ -18,7 +18,7 @@ class Likeness(NamedTuple):
     thumbnail: bytes
     """A JPEG of at most 160 pixels a side."""
     fingerprint: bytes
-    """As `model.matching.fingerprint` makes it, so empty for a nearly blank image."""
+    """As `model.matching.pdq` makes it, so empty for a nearly blank image."""
 
 
 class Moment(Section):
@@ -64,6 +64,15 @@ class Run(Section):
     timeline: list[Moment]
 
 
+class Reviewing(Section):
+    """What a simulated reviewer did."""
+
+    budget: float
+    reviews: int
+    matched: int
+    """The verdicts that a review decided."""
+
+
 @dataclass(frozen=True)
 class Candidate:
     """One of the models."""
@@ -74,6 +83,7 @@ class Candidate:
     """What a post takes with the caches off and a detector to itself, decoding included."""
     features: Mapping[str, NDArray[np.float32]]
     """What its classifier saw, by post id, for the same random 1,500 posts at most for every model."""
+    reviewing: Reviewing | None = None
 
 
 @dataclass(frozen=True)

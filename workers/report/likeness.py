@@ -7,7 +7,7 @@ from safetensors import SafetensorError
 from scipy.cluster.hierarchy import DisjointSet
 
 from model.bundle import SEEN, Bundle
-from model.matching.fingerprint import near_pairs
+from model.matching.pdq import near_pairs
 from model.resampling import Codes, Flags
 from model.training.splits import Seen, mark_of
 from workers.report.evidence import Likeness

@@ -100,6 +100,7 @@ def _model(study: Study, number: int, samples: dict[str, Samples]) -> Model:
         pr_curve=pr_curve,
         roc_curve=roc_curve,
         histogram=curves.histogram(every),
+        reviewing=candidate.reviewing,
         overlap=_overlap(study, number, candidate),
     )
 

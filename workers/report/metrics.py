@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field
 
 from model.schema import Section
-from workers.report.evidence import Run
+from workers.report.evidence import Reviewing, Run
 
 THRESHOLD = 0.5
 """The papers' table calls a post fake where its p_fake is above this."""
@@ -149,6 +149,8 @@ class Model(Figures):
     """Posts by fiftieths of p_fake."""
     overlap: Overlap | None
     """None where the bundle has no readable record of its training posts."""
+    reviewing: Reviewing | None = None
+    """With `--review-budget`. Every figure then takes a reviewed post's p_fake as 0 or 1."""
 
 
 class Difference(Section):

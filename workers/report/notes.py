@@ -24,6 +24,7 @@ def notes(metrics: Metrics) -> list[Note]:
     cautions += [note for model in metrics.models for note in _on_overlap(model, metrics.posts)]
     findings = [("comparison", _compared(each, metrics.posts)) for each in metrics.comparisons]
     findings += [("model", " ".join(_on_model(each, metrics.posts))) for each in metrics.models]
+    findings += [note for model in metrics.models for note in _on_reviews(model)]
     findings += _on_pace(metrics.run)
     return [
         *(Note(kind="finding", topic=topic, text=text) for topic, text in findings if metrics.posts.total),
@@ -51,6 +52,18 @@ def _compared(pair: Comparison, posts: Posts) -> str:
         between = "" if sentences else f" between {pair.first} and {pair.second}"
         sentences.append(f"The difference{between} is within noise for {_listed(level)}.")
     return " ".join(sentences)
+
+
+def _on_reviews(model: Model) -> Iterator[tuple[str, str]]:
+    if done := model.reviewing:
+        yield (
+            "reviews",
+            (
+                f"These figures are of {model.model} with a simulated reviewer, on a budget of "
+                f"{percent(done.budget)} of the posts: {counted(done.reviews, 'review')} decided "
+                f"{counted(done.matched, 'later post')}, whose p_fake counts as 0 or 1."
+            ),
+        )
 
 
 def _on_model(model: Model, posts: Posts) -> Iterator[str]:

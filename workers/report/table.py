@@ -58,6 +58,11 @@ class Line:
     lang: str | None = None
     label: Any = None
     event: Any = None
+    basis: str = "model"
+
+    def __post_init__(self) -> None:
+        if self.basis == "review":
+            self.p_fake = float(self.verdict == "fake")
 
 
 parse_line: Callable[[bytes], Line] = TypeAdapter(Line).validator.validate_json

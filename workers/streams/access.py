@@ -19,8 +19,8 @@ from workers.streams.settings import KafkaSettings, TopicSettings
 def topic_problem(admin: Admin, topics: TopicSettings, topic: str) -> str | None:
     found = admin.describe(topic)
     error = for_code(found["error_code"]).__name__
-    # The posts topic is written only by `feed`, and the dead letters are read only by `dead-letters`.
-    needed = {topics.posts: ["READ"], topics.dead_letters: ["WRITE"], topics.rescores: ["READ"]}
+    # Other commands write the posts and the reviews, and read the dead letters.
+    needed = {topics.posts: ["READ"], topics.dead_letters: ["WRITE"], topics.reviews: ["READ"]}
     operations = needed.get(topic, ["READ", "WRITE"])
     if error == "UnknownTopicOrPartitionError":
         admin.create_missing(topic, only_ask=True)
@@ -30,9 +30,17 @@ def topic_problem(admin: Admin, topics: TopicSettings, topic: str) -> str | None
         return f"lacks the permission {' and '.join(missing)}"
     if topic == topics.posts:
         return None
+    if topic == topics.reviews:
+        return reviews_problem(admin, topic)
     if "compact" in admin.configuration(topic).get("cleanup.policy", ""):
         return "is compacted, which keeps the last record and not the winner: set cleanup.policy=delete"
     return None
+
+
+def reviews_problem(admin: Admin, topic: str) -> str | None:
+    if admin.configuration(topic).get("cleanup.policy", "compact") != "compact":
+        return "would lose reviews as they age: set cleanup.policy=compact"
+    return "must have one partition" if len(admin.partitions(topic)) != 1 else None
 
 
 def try_group(admin: Admin) -> None:

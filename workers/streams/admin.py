@@ -67,9 +67,12 @@ class Admin:
             }
             # What comes out of a post is larger than the post.
             roomy = {"max.message.bytes": str(clients.MAX_RECORD_BYTES)}
-            wanted = {
+            wanted: dict[str, dict[str, Any]] = {
                 name: layout | {"configs": configs | ({} if name == POSTS else roomy)} for name in missing
             }
+            if reviews := wanted.get(topics.reviews):
+                for_ever = {"cleanup.policy": "compact", "retention.ms": "-1"}
+                reviews |= {"num_partitions": 1, "configs": configs | for_ever}
             for result in self._client.create_topics(wanted, validate_only=only_ask, raise_errors=False)[
                 "topics"
             ]:
@@ -82,7 +85,15 @@ class Admin:
             if only_ask:
                 return
             self._client.wait_for_topics(missing)
-        log.info("created topics", topics=missing, **layout, retention_days=topics.retention_days)
+        for name, made in wanted.items():
+            kept = "for ever" if name == topics.reviews else f"{topics.retention_days:g} days"
+            log.info(
+                "created a topic",
+                topic=name,
+                partitions=made["num_partitions"],
+                replicas=layout["replication_factor"],
+                kept=kept,
+            )
 
     def describe(self, topic: str) -> dict[str, Any]:
         return dict(self._client.describe_topics([topic])[0])

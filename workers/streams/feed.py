@@ -1,4 +1,4 @@
-"""Puts posts into the posts topic, and requests into the rescores topic."""
+"""Puts posts, reviews and requests to score again into their topics."""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -63,6 +63,6 @@ def send(records: Iterable[Record], kafka: KafkaSettings, topics: TopicSettings,
             producer.close(timeout=5)
     if failures:
         raise HoaxwatchError(
-            f"stopped after {sent:,} posts, as Kafka did not take {len(failures):,}: {failures[0]}"
+            f"stopped after {sent:,} records, as Kafka did not take {len(failures):,}: {failures[0]}"
         )
     return sent

@@ -89,6 +89,8 @@ class TopicSettings(Section):
     """Events that are not posts, or that cannot be scored."""
     rescores: TopicName = "hoaxwatch.rescores"
     """Verdicts and dead letters to be scored again."""
+    reviews: TopicName = "hoaxwatch.reviews"
+    """[Reviews](reviews.md), kept for ever: it is compacted, and has one partition."""
     shadow: TopicName | None = None
     """Makes `run` a [shadow](running.md#shadowing-the-live-stream) of this name beside the live service."""
     partitions: int = Field(12, ge=1)
@@ -108,7 +110,7 @@ class TopicSettings(Section):
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self.inputs + self.outputs
+        return self.inputs + self.outputs + (() if self.shadow else (self.reviews,))
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import redis
 from redis.backoff import NoBackoff
@@ -34,6 +35,16 @@ class Store:
     def count(self, post_ids: Sequence[str]) -> int:
         """How many of these posts have a verdict."""
         return int(self._redis.exists(*(self._key("verdict", each) for each in post_ids))) if post_ids else 0
+
+    def verdicts(self, post_ids: Sequence[str]) -> list[Verdict | None]:
+        stored = self._redis.mget([self._key("verdict", each) for each in post_ids]) if post_ids else []
+        return [Verdict.model_validate_json(text) if text else None for text in stored]
+
+    def latest_changes(self, after: str, most: int) -> tuple[str, list[Verdict]]:
+        """The id of the stream's last entry, and the last few of those `after` an id, oldest first."""
+        entries: Any = self._redis.xrevrange(self._key("verdicts"), min=f"({after}", count=most)
+        changes = [Verdict.model_validate_json(fields["json"]) for _, fields in reversed(entries)]
+        return entries[0][0] if entries else after, changes
 
     def position(self) -> Position:
         stored = self._redis.hgetall(self._key("position"))

@@ -1,0 +1,1 @@
+"""Reviews: a person labels a picture once, and its reposts follow."""
