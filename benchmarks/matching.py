@@ -5,6 +5,7 @@ Usage: python -m benchmarks.matching DATA [REVIEWS] [--tuning]
 The constants were chosen on the training images and on captions/tuning.jsonl. `--tuning` measures on those.
 """
 
+import ctypes
 import json
 import random
 import sys
@@ -14,6 +15,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from model.matching import pdq
 from model.matching.fingerprint import PIXELS, SIDE, dct, fingerprint, packed, spectra
@@ -74,6 +76,11 @@ def look_up(book, pictures, times):
     return found
 
 
+def memory():
+    ctypes.CDLL(None).malloc_trim(0)
+    return psutil.Process().memory_info().rss
+
+
 def share(flags):
     return f"{np.mean(flags):.2%} of {len(flags):,}"
 
@@ -132,9 +139,7 @@ def pictures(data, size, tuning):
             book.apply(added)
         print(f"  unrelated: {share([*map(bool, unrelated)])}")
         added = add(book, "shot", shots[:100])
-        print(
-            f"  screenshots, with 100 of their layout reviewed: {share([*map(bool, look_up(book, shots[100:], []))])}"
-        )
+        print(f"  screenshots of that layout: {share([*map(bool, look_up(book, shots[100:], []))])}")
         book.apply(added)
         for kind, each in times.items():
             print(f"  ms for {kind}: mean {np.mean(each):.2f}, p99 {np.percentile(each, 99):.2f}")

@@ -22,7 +22,7 @@ ARG MODELS="fndb-siglip mfcan-compact"
 COPY . /src
 RUN uv pip install --no-deps /src && for model in $MODELS; do \
       echo '{"id": "1", "text": "a post"}' | hoaxwatch score - --runtime reference --model "$model" || exit 1; \
-    done
+    done && python -c 'from model.matching.meaning import DEFAULT, FILES; DEFAULT.fetch(*FILES)'
 
 FROM cpu-packages AS cpu
 COPY --from=encoders --chown=10001 /opt/encoders /opt/encoders

@@ -1,10 +1,10 @@
 # docker compose -f deploy/compose.yaml up --build        Add `--profile bluesky` before `up` for live posts.
-# Nothing here asks for a password, so every port is on loopback.
+# Only the console asks for a password, so every port is on loopback.
 name: hoaxwatch
 
 x-hoaxwatch: &hoaxwatch
   build: {context: .., dockerfile: deploy/Dockerfile, target: cpu}
-  environment:
+  environment: &environment
     HOAXWATCH_KAFKA__BOOTSTRAP_SERVERS: kafka:19092
     HOAXWATCH_REDIS__URL: redis://redis:6379/0
     HOAXWATCH_MONITORING__HOST: 0.0.0.0
@@ -26,6 +26,13 @@ services:
     <<: *hoaxwatch
     profiles: [bluesky]
     command: [hoaxwatch, feed, bluesky, --has-image, --sample, "0.25"]
+
+  console:  # Export a HOAXWATCH_CONSOLE__TOKEN of 16 characters or more, and add `--profile console`.
+    <<: *hoaxwatch
+    profiles: [console]
+    command: [hoaxwatch, console, --host, 0.0.0.0]
+    environment: {<<: *environment, HOAXWATCH_CONSOLE__TOKEN: null}
+    ports: [127.0.0.1:8470:8470]
 
   kafka:
     image: apache/kafka:4.3.2

@@ -11,6 +11,7 @@ from workers.events import Post, Verdict
 from workers.images.settings import HostSettings
 from workers.metrics import OF_THE_BRIDGE, OF_THE_SERVICE
 from workers.posts.settings import MappingSettings
+from workers.reviews.review import Review
 
 DOCS = Path(__file__).parent
 TABLES_FOLLOW = "<!-- The rest is written by `python -m docs.generate`. -->\n"
@@ -45,6 +46,7 @@ def generated():
     return {
         DOCS / "schemas/post.schema.json": schema(Post, "validation"),
         DOCS / "schemas/verdict.schema.json": schema(Verdict, "serialization"),
+        DOCS / "schemas/review.schema.json": schema(Review, "serialization"),
         DOCS / "settings.md": settings_page(),
         DOCS / "monitoring.md": monitoring_page(),
     }

@@ -113,7 +113,7 @@ class Explainer:
     def _maps(self, pixels: NDArray[np.uint8], said: Row, curve: Curve) -> list[Heatmap]:
         network, activations = self._network, dict[str, Tensor]()
         arrays = dict(zip(network.handover("text"), said, strict=True)) | {"pixels": pixels}
-        known = {name: torch.from_numpy(array)[None] for name, array in arrays.items()}
+        known = {name: torch.as_tensor(array)[None] for name, array in arrays.items()}
         for name in filter(network.stages.__contains__, MAPS):
             known[name], activations[name] = self._watched(name, known)
         signals = dict(zip(self._manifest.signals, network.compute(known, ["answer"])[0][0], strict=True))

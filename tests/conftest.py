@@ -15,6 +15,7 @@ from tests.web import ImageHost
 from topology.local.programs import Unavailable
 from topology.local.servers import local_servers
 from topology.settings import Settings
+from workers.reviews.settings import ReviewSettings
 
 hypothesis.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.load_profile("seeded")
@@ -55,6 +56,14 @@ def feeds():
 def shipped():
     try:
         Bundle.open(DEFAULT).manifest.network.fetch_encoders()
+    except HoaxwatchError as error:
+        lacking(str(error))
+
+
+@pytest.fixture(scope="session")
+def meanings():
+    try:
+        return ReviewSettings().meanings()
     except HoaxwatchError as error:
         lacking(str(error))
 

@@ -89,7 +89,7 @@ head:
   affinity: {}
   priorityClassName: ""
 
-# It also hosts the indexer.
+# It also hosts the indexer and the reviser.
 supervisor:
   resources:
     limits: {memory: 3Gi}
@@ -115,6 +115,20 @@ volumes: []
 volumeMounts: []
 serviceAccountName: ""
 podAnnotations: {}
+
+# With neither tokenSecret nor userHeader it listens on its pod's loopback, for `kubectl port-forward`.
+console:
+  enabled: true
+  # An existing Secret with the key `token`.
+  tokenSecret: ""
+  # The header in which your authenticating proxy names the user. `clients` must then name that proxy.
+  userHeader: ""
+  # Who may reach it, as a NetworkPolicy's peers. Empty, with a token, any pod.
+  clients: []
+  # The first explanation loads the model.
+  resources:
+    limits: {memory: 6Gi}
+    requests: {cpu: 200m, memory: 1Gi}
 
 bridges:
   bluesky:

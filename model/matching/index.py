@@ -15,19 +15,19 @@ from model.matching.keys import WIDTH, keys
 LISTS = 256
 EXACT_UP_TO = 40 * LISTS
 """Beyond so many pictures there are enough to learn a compression from."""
-SCANNED = 200_000
+SCANNED = 64_000
 """The most keys that a search reads, for a picture and again for its mirror image."""
 LEAST_SIMILARITY = 0.4
 CHUNK = 128
 
 
 class PictureIndex:
-    """Pictures by number. It holds some 50 bytes for each, and its owner holds their fingerprints."""
+    """Pictures by number. It holds 56 bytes for each, and its owner holds their fingerprints."""
 
     def __init__(self, fingerprint_of: Callable[[int], bytes | None], misses: int = 2) -> None:
         """`fingerprint_of` gives None for a picture that has gone.
 
-        A search ends when `misses` proposals were not the picture, and one more for every four that were.
+        A search gives up after `misses` wrong proposals: sooner once it has a copy, and later with many.
         """
         threadpool_limits(
             1, "blas"
@@ -51,7 +51,7 @@ class PictureIndex:
 
     def _compress(self) -> None:
         known = self._index.index.reconstruct_n(0, self._index.ntotal)
-        smaller = faiss.index_factory(WIDTH, f"IVF{LISTS},PQ{WIDTH // 2}x4fs", faiss.METRIC_INNER_PRODUCT)
+        smaller = faiss.index_factory(WIDTH, f"IVF{LISTS},PQ{WIDTH}x4fs", faiss.METRIC_INNER_PRODUCT)
         smaller.train(known)
         smaller.add_with_ids(known, faiss.vector_to_array(self._index.id_map))
         self._index, self._is_exact = smaller, False
@@ -73,7 +73,7 @@ class PictureIndex:
             if number not in found and (stored := self._fingerprint_of(number)):
                 if alike := likeness(Detail(spectra([stored])[0]), detail_of(view)):
                     found[number] = alike
-                elif (misses := misses + 1) >= self._misses + len(found) // 4:
+                elif (misses := misses + 1) >= self._misses - bool(found) + len(found) // 2:
                     break
         return found
 

@@ -18,6 +18,7 @@ DEFAULT = Pretrained(
     name="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     revision="e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
 )
+FILES = (*WEIGHTS, "tokenizer.json")
 MAX_TOKENS = 128
 REMEMBERED = 1024
 
@@ -34,7 +35,7 @@ class Meanings:
 
     def __init__(self, name_or_folder: str) -> None:
         source = DEFAULT if name_or_folder == DEFAULT.name else Pretrained.named(name_or_folder)
-        self._files = source.fetch(*WEIGHTS, "tokenizer.json")
+        self._files = source.fetch(*FILES)
         made_of = (
             self._files,
             (self._files / WEIGHTS[1]).stat().st_mtime,

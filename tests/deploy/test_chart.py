@@ -98,10 +98,10 @@ def test_install_and_each_kind_of_upgrade(cluster, example):
 
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_each_pods_settings_load_from_what_it_mounts(example, tmp_path, monkeypatch):
-    objects = rendered(example)
+    objects, ours = rendered(example), dict(os.environ)
     for pod in pods(objects):
         [container] = pod["containers"]
-        env = {each["name"]: each.get("value", "from-a-secret") for each in container["env"]}
+        env = {each["name"]: each.get("value", "a-value-from-a-secret") for each in container["env"]}
         assert {name: value for name, value in QUIET.items() if "USAGE" in name}.items() <= env.items()
         assert container["securityContext"]["readOnlyRootFilesystem"]
         if not (
@@ -113,9 +113,12 @@ def test_each_pods_settings_load_from_what_it_mounts(example, tmp_path, monkeypa
             assert path.rpartition("/")[0] in [each["mountPath"] for each in container["volumeMounts"]]
         (tmp_path / "secret").touch()
         (tmp_path / "settings").write_text(re.sub(r"/etc/secrets/\S+", str(tmp_path / "secret"), text))
-        monkeypatch.setattr(os, "environ", os.environ | env)
+        monkeypatch.setattr(os, "environ", ours | env)
         settings = load_settings(tmp_path / "settings")
         assert bool(settings.kafka.password) == (example == "production")
+        is_open = (container["name"], example) == ("console", "production")
+        assert (settings.console.host == "0.0.0.0", bool(settings.console.token)) == (is_open, is_open)
+    assert any(each["kind"] == "Service" for each in objects) == (example == "production")
 
 
 @pytest.mark.parametrize(
@@ -128,6 +131,8 @@ def test_each_pods_settings_load_from_what_it_mounts(example, tmp_path, monkeypa
         ("workers.default.resources.limits.cpu=1500m", "no detector fits"),
         ("workers.default=null", "no group"),
         ("replay.enabled=true", "replay.claim"),
+        ("console.userHeader=X-User", "console.clients"),
+        ("settings.console.token=secret", "settings/console"),
     ],
 )
 def test_values_that_cannot_work_are_refused(change, message):

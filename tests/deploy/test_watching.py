@@ -56,7 +56,7 @@ def test_the_rendered_commands_run_and_serve_every_metric_that_is_named(
     here = {
         name: value
         for name, value in settings.as_environment().items()
-        if re.search("_(KAFKA|TOPICS|REDIS)$", name)
+        if re.search("_(KAFKA|TOPICS|REDIS|REVIEWS)$", name)
     }
     here |= {
         "HOAXWATCH_RAY": '{"address": null, "own_node": false}',
@@ -73,6 +73,10 @@ def test_the_rendered_commands_run_and_serve_every_metric_that_is_named(
             (folder / "config").write_text(files_of(objects)[config.removeprefix("/etc/hoaxwatch/")])
             env = here | {"HOAXWATCH_MONITORING": json.dumps({"host": "127.0.0.1", "port": port})}
             running.enter_context(started(*arguments, "config", folder=folder, env=env))
+        _, *arguments, config = containers["console"]["command"]
+        (tmp_path / "config").write_text(files_of(objects)[config.removeprefix("/etc/hoaxwatch/")])
+        env = here | {"HOAXWATCH_CONSOLE__PORT": str(console := free_port())}
+        running.enter_context(started(*arguments, "config", folder=tmp_path, env=env))
         eventually(lambda: jetstream.listeners and Store(settings.redis).status())
         jetstream.publish([event for event in recorded(feeds) if "delete" not in json.dumps(event)])
         for name, port in ports.items():
@@ -80,6 +84,7 @@ def test_the_rendered_commands_run_and_serve_every_metric_that_is_named(
                 path = containers[name][probe]["httpGet"]["path"]
                 eventually(lambda port=port, path=path: fetch(port, path)[0] == 200)
         eventually(lambda: scrape(ports["supervisor"])["hoaxwatch_posts_total"] == 21)
+        eventually(lambda: "<b>1</b> detector" in fetch(console, "/status")[1])
         found = scrape(ports["supervisor"]) | scrape(ports["bluesky"])
         run("promtool", "check", "metrics", input=fetch(ports["supervisor"], "/metrics")[1])
         for command in containers["test"]["command"][-1].split(" && "):

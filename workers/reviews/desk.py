@@ -13,7 +13,7 @@ from model.errors import HoaxwatchError, describe
 from workers.events import BadEvent, Opinion, Post, Verdict
 from workers.images.archive import Archive
 from workers.images.base import ImageLoader
-from workers.images.keeping import Archiving, ShelvesFirst
+from workers.images.keeping import through_archive
 from workers.images.loader import Loader
 from workers.images.settings import ImageSettings, is_web
 from workers.posts.cells import is_blank, text_of
@@ -33,9 +33,11 @@ ROWS_AT_ONCE = 32
 async def images_for_review(settings: ImageSettings) -> AsyncIterator[ImageLoader]:
     """From the archive if there is one, which then also keeps what is downloaded."""
     async with Loader(settings) as loader:
-        archives = [Archive(settings.archive)] if settings.archive else []
-        keeping = Archiving(loader, archives[0], urls_only=True) if archives else loader
-        yield ShelvesFirst(keeping, archives, settings.max_bytes)
+        yield (
+            through_archive(loader, Archive(settings.archive), settings.max_bytes)
+            if settings.archive
+            else loader
+        )
 
 
 def opinion_of(fields: Mapping[str, Any]) -> Opinion:

@@ -45,3 +45,6 @@ networkPolicy:
   scrapers:
     - namespaceSelector:
         matchLabels: {kubernetes.io/metadata.name: monitoring}
+
+console:
+  tokenSecret: hoaxwatch-console

@@ -45,6 +45,20 @@ ray:
 bluesky: {{ toJson .Values.bridges.bluesky.settings }}
 {{- end -}}
 
+{{- define "hoaxwatch.consoleIsOpen" -}}
+{{- with .Values.console }}{{ if and .enabled (or .tokenSecret .userHeader) }}true{{ end }}{{ end -}}
+{{- end -}}
+
+{{- define "hoaxwatch.consoleOnly" -}}
+{{ include "hoaxwatch.modelSettings" . }}
+console:
+  host: {{ if include "hoaxwatch.consoleIsOpen" . }}0.0.0.0{{ else }}127.0.0.1{{ end }}
+  port: 8470
+  {{- with .Values.console.userHeader }}
+  user_header: {{ . | quote }}
+  {{- end }}
+{{- end -}}
+
 {{/* Takes (list $ TEMPLATE), which gives the sections to lay over the common ones. */}}
 {{- define "hoaxwatch.settings" -}}
 {{- $common := include "hoaxwatch.commonSettings" (first .) | fromYaml -}}

@@ -16,6 +16,10 @@ spec:
     - from: {{ toJson . }}
       ports: [{port: 9464, protocol: TCP}]
     {{- end }}
+    {{- if include "hoaxwatch.consoleIsOpen" . }}
+    - from: {{ .Values.console.clients | default (list (dict "namespaceSelector" dict)) | toJson }}
+      ports: [{port: console, protocol: TCP}]
+    {{- end }}
   {{- with .Values.networkPolicy.egress }}
   egress:
     - to:

@@ -11,7 +11,7 @@ function say(message) {
   clearTimeout(say.timer);
   say.timer = setTimeout(() => (toast.hidden = true), 5000);
 }
-addEventListener("unhandledrejection", (event) => say(event.reason.message));
+addEventListener("unhandledrejection", (event) => (event.preventDefault(), say(event.reason.message)));
 
 async function ask(path, method = "GET", body = undefined) {
   const response = await fetch(path, { method, body: JSON.stringify(body), headers: { "Content-Type": "application/json" } });
