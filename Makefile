@@ -1,7 +1,8 @@
 PYTHON ?= python3
 SEED ?= 1
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
+PIP := $(BIN)/python -m pip
+INSTALL := $(PIP) install --constraint constraints.txt --editable
 
 .PHONY: demo test chaos install gpu-check
 

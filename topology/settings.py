@@ -103,6 +103,10 @@ class Settings(BaseSettings):
     ray: RaySettings = RaySettings()
     log: LogSettings = LogSettings()
 
+    @property
+    def topics_in_use(self) -> list[str]:
+        return [each for each in self.topics.names if self.reviews.enabled or each != self.topics.reviews]
+
     def with_changes(self, **sections: Mapping[str, Any]) -> "Settings":
         return _validated(self.model_dump(), sections)
 

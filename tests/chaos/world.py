@@ -89,6 +89,7 @@ class World:
             topics={"partitions": 4},
             redis={"url": f"redis://{HOST}:{redis_port}"},
             model={"bundle": bundle.locator},
+            reviews={"claim_encoder": None},
             images={"base": self.host.url},
             detectors={"min": detectors, "hang_s": 16},
         )

@@ -20,6 +20,7 @@ def service_settings(servers, bundle, **detectors):
         redis={"url": servers.redis_url},
         topics={"partitions": 6},
         model={"bundle": bundle},
+        reviews={"claim_encoder": None},
         detectors={"cpus": 1} | detectors,
         scaling={"latency_s": 4, "start_s": 5, "down_after_s": 5},
         monitoring={"port": METRICS},

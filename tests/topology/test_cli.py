@@ -98,7 +98,9 @@ def address(tmp_path):
         server.shutdown()
 
 
-def test_train_keeps_remote_images_and_calibrate_refits_its_bundle(tiny_config, address, tmp_path):
+def test_train_keeps_remote_images_and_calibrate_refits_its_bundle_on_reviews(
+    settings, tiny_config, address, tmp_path
+):
     local, new = labelled_posts(tmp_path / "old", 24), labelled_posts(tmp_path / "new", 20, 1, seed=1)
     posts = [json.loads(line) for line in local.read_text().splitlines()]
     for post in posts:
@@ -119,11 +121,10 @@ def test_train_keeps_remote_images_and_calibrate_refits_its_bundle(tiny_config, 
     assert all(hashlib.sha256(data).hexdigest() == name for name, data in kept.items())
 
     # The host is now refused, so the archive is how the training posts are recognised.
-    mixed = write_posts(
-        new.with_name("mixed.jsonl"), [*map(json.loads, new.read_text().splitlines()), posts[0]]
-    )
+    assert hoaxwatch("review", "import", new, settings=settings).stdout == "Imported 20 reviews\n"
     choices = ["--model", tmp_path / "mine", "--base-rate", 0.4, "--out", tmp_path / "refit", *archive]
-    refit = hoaxwatch("calibrate", mixed, *choices, env={"XDG_CACHE_HOME": str(tmp_path)})
+    known, env = write_posts(tmp_path / "known.jsonl", posts[:1]), {"XDG_CACHE_HOME": str(tmp_path)}
+    refit = hoaxwatch("calibrate", known, "--reviews", *choices, settings=settings, env=env)
     assert "overlap with the training posts: 1 by image" in refit.stdout, refit.stderr
     assert "40% of posts are fake" in refit.stdout
 

@@ -55,7 +55,7 @@ def test_live_verdicts_come_blurred_and_as_text_and_a_post_is_explained(loop, pa
     expect(rows).to_have_count(0)
     page.get_by_label("Words").fill("")
     rows.locator(".text").click()
-    expect(page.locator("#explanation figcaption")).to_have_text(["Image", "Frequency branch"])
+    expect(page.locator("#explanation figcaption")).to_contain_text(["Image", "Frequency branch"])
     expect(page.locator(".words")).to_have_text(MARKUP)
     expect(page.locator(".shares th")).to_have_text(["Image", "Text"])
 

@@ -14,6 +14,7 @@ from model.errors import HoaxwatchError
 from model.runtimes.choose import compiled_graphs
 from tests.jetstream import V2, Jetstream, recorded, repeated
 from tests.made_up import write_posts
+from tests.review_loop import call
 from tests.support import alive, eventually, hoaxwatch, records, started, verdicts
 from topology.demo.gate import MAX_UNANSWERED, PATIENCE_S, Gate
 from topology.demo.live import run_live_demo
@@ -52,6 +53,8 @@ def test_mediaeval_through_the_demo_and_through_score(mediaeval, tmp_path):
         )
         streamed = {verdict["post_id"]: verdict for verdict in verdicts(settings)}
         assert len(verdicts(settings)) == Store(settings.redis).count(list(streamed)) == 112
+        address = re.search(r"The console is at (\S+)", (tmp_path / "stderr").read_text())[1]
+        eventually(lambda: b"in the last hour" in call(address, "GET", "/queue")[1])
         assert alive(interrupt(demo)) == []
     summary = (tmp_path / "stdout").read_text()
     assert "112 in the topic hoaxwatch.verdicts, 112 in Redis" in summary
@@ -61,7 +64,7 @@ def test_mediaeval_through_the_demo_and_through_score(mediaeval, tmp_path):
     assert len(scored) == 112
     for verdict in scored:
         assert verdict["p_fake"] == pytest.approx(streamed[verdict["post_id"]]["p_fake"], abs=0.005)
-        assert verdict["images"] == streamed[verdict["post_id"]]["images"]
+        assert verdict["images"][0] == streamed[verdict["post_id"]]["images"][0] | {"fingerprint": None}
     labels = [post["label"] == "fake" for post in posts]
     right = sum((verdict["p_fake"] > 0.5) == fake for verdict, fake in zip(scored, labels, strict=True))
     assert float(re.search(r"accuracy +(\S+)", summary)[1]) == pytest.approx(right / 112, abs=0.01)
@@ -75,8 +78,8 @@ def test_the_samples_and_no_process_left_behind(tiny, tmp_path):
         eventually(lambda: family.update(demo.children(recursive=True)) or demo.poll() is not None)
     assert (demo.returncode, alive(family)) == (0, [])
     assert len(family) > 5
-    assert "36 in the topic hoaxwatch.verdicts, 36 in Redis" in (tmp_path / "stdout").read_text()
-    assert "used for 33 of the 34" in (tmp_path / "stdout").read_text()
+    assert "40 in the topic hoaxwatch.verdicts, 40 in Redis" in (tmp_path / "stdout").read_text()
+    assert "used for 37 of the 38" in (tmp_path / "stdout").read_text()
 
 
 @pytest.mark.usefixtures("servers")

@@ -15,6 +15,7 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 
 from tests import support
 from tests.made_up import encoded, picture
+from tests.reviewed import photo
 from tests.support import eventually, hoaxwatch, started
 from tests.tiny_models import copy_of
 
@@ -30,7 +31,10 @@ def write(file, posts):
 
 
 def findings(verdicts):
-    return {each["post_id"]: (each["verdict"], each["version"], each["images"]) for each in verdicts}
+    return {
+        each["post_id"]: (each["verdict"], each["version"], [image["sha256"] for image in each["images"]])
+        for each in verdicts
+    }
 
 
 @pytest.fixture(scope="module")
@@ -185,3 +189,41 @@ def test_a_shadow_and_a_replay_agree_with_the_service_and_leave_it_alone(tiny, s
         assert [each["p_fake"] for each in in_order(theirs)] == pytest.approx(
             [each["p_fake"] for each in in_order(live)], abs=2e-3
         )
+
+
+def test_a_simulated_reviewer_catches_the_reposts_that_the_model_gets_wrong(tiny, tmp_path):
+    posts = []
+    for minute in range(20):
+        (tmp_path / str(minute)).write_bytes(photo(minute % 2, minute))
+        when = f"2020-01-01T00:{minute:02}:00Z"
+        posts.append(
+            {
+                "id": minute,
+                "text": "council report " * 5,
+                "images": [str(minute)],
+                "created_at": when,
+                "label": "fake",
+            }
+        )
+    command = [
+        "replay",
+        write(tmp_path / "posts.jsonl", posts),
+        "--model",
+        tiny.folder,
+        "--out",
+        tmp_path / "out",
+    ]
+
+    def figures(budget):
+        result = hoaxwatch(*command, "--review-budget", budget)
+        assert "simulated reviewer" in result.stdout, result.stderr
+        return json.loads((tmp_path / "out/metrics.json").read_text())
+
+    reviewed, verdicts = figures(0.5), lines(tmp_path / "out/verdicts.jsonl")
+    assert reviewed["models"][0]["reviewing"] == {"budget": 0.5, "reviews": 2, "matched": 16}
+    right = [
+        each["verdict"] == "fake" if each["basis"] == "review" else each["p_fake"] > 0.5 for each in verdicts
+    ]
+    assert reviewed["models"][0]["accuracy"] == sum(right) / 20 > figures(0)["models"][0]["accuracy"]
+    assert reviewed["posts"]["groups"] == 2
+    assert "use of --review-budget" in hoaxwatch(*command).stderr

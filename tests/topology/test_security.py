@@ -39,7 +39,8 @@ def settings(settings, secured):
 def allow_as_documented(secured, settings):
     topics, group = settings.topics, settings.kafka.group
     secured.allow("TOPIC", topics.posts, "READ")
-    secured.allow("TOPIC", topics.rescores, "READ")
+    secured.allow("TOPIC", topics.rescores, "READ", "WRITE")
+    secured.allow("TOPIC", topics.reviews, "READ")
     secured.allow("TOPIC", topics.verdicts, "READ", "WRITE")
     secured.allow("TOPIC", topics.dead_letters, "WRITE")
     secured.allow("GROUP", group, "READ")
@@ -141,9 +142,10 @@ def test_check_names_each_missing_permission(secured, settings, failures):
     secured.allow("TRANSACTIONAL_ID", f"{group}.detector-1", "DESCRIBE")
     assert failures(user) == [
         f"topic {topics.posts}: lacks the permission READ",
-        f"topic {topics.rescores}: lacks the permission READ",
+        f"topic {topics.rescores}: lacks the permission READ and WRITE",
         f"topic {topics.verdicts}: lacks the permission WRITE",
         f"topic {topics.dead_letters}: lacks the permission WRITE",
+        f"topic {topics.reviews}: lacks the permission READ",
         f"group {group}: lacks the permission READ",
         f"transactional id {group}.detector-1: lacks the permission WRITE",
     ]

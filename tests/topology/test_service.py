@@ -86,6 +86,9 @@ def test_the_way_of_a_post(settings, labelled, host, tmp_path):
         produce(settings, [*late, stored("0-0")], settings.topics.rescores)
         eventually(lambda: len(verdicts(settings)) == len(posts) + 7 and stored("0-0")["revision"] == 1)
 
+        assert hoaxwatch("review", "add", "real", "--post", "edited", settings=settings).returncode == 0
+        eventually(lambda: stored("edited")["basis"] == "review")
+
         assert "openvino" in hoaxwatch("status", settings=settings).stdout
         family = service.children(recursive=True)
         assert {address.is_loopback for address in addresses([service, *family])} == {True}
@@ -111,6 +114,7 @@ def test_two_detectors_on_logical_gpus_outlive_a_kill_and_finish_on_sigterm(sett
         assert {detector["device"] for detector in before["detectors"]} == {"gpu:0", "gpu:1"}
 
         held = [{"id": f"held{number}", "images": ["held"]} for number in range(4)]
+        assert hoaxwatch("review", "add", "fake", "--text", "Seen before", settings=settings).returncode == 0
         for partition in range(4):
             produce(settings, [held[partition], *text_posts(500, prefix=str(partition))], partition=partition)
         eventually(lambda: len(answered(settings)) > 200)
@@ -126,6 +130,10 @@ def test_two_detectors_on_logical_gpus_outlive_a_kill_and_finish_on_sigterm(sett
             ),
         )
 
+        for partition in range(4):  # One detector has followed the review, and its successor has caught up.
+            produce(settings, [{"id": f"seen{partition}", "text": "seen before!"}], partition=partition)
+        eventually(lambda: sum(each["basis"] == "review" for each in verdicts(settings)) == 4)
+
         service.terminate()
         eventually(lambda: "finishing the work in hand" in (tmp_path / "stderr").read_text())
         host.release.set()
@@ -133,7 +141,7 @@ def test_two_detectors_on_logical_gpus_outlive_a_kill_and_finish_on_sigterm(sett
 
     ids = sorted(json.loads(record.value)["id"] for record in records(settings, settings.topics.posts))
     assert answered(settings) == ids
-    assert Store(settings.redis).count(ids) == 2004
+    assert Store(settings.redis).count(ids) == 2008
     with closing(KafkaAdminClient(bootstrap_servers=settings.kafka.bootstrap_servers)) as kafka:
         assert kafka.describe_groups([settings.kafka.group])[settings.kafka.group]["members"] == []
 

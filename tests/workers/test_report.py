@@ -19,7 +19,7 @@ from model.training.examples import Example, Picture
 from model.training.splits import Seen
 from tests import made_up, replayed
 from tests.replayed import feed, post
-from workers.report import likeness
+from tests.reviewed import taken
 from workers.report.evidence import Likeness
 from workers.report.figures import RANKED
 from workers.report.gate import FIGURES, Gate
@@ -40,7 +40,8 @@ def said(metrics, topic):
 
 
 def look(seed, size=(96, 72)):
-    return Likeness(b"", fingerprint(decode_image(made_up.encoded(made_up.picture(seed, size=size)), 128)))
+    image = made_up.encoded(made_up.picture(seed, size=size))
+    return Likeness(b"", fingerprint(decode_image(image, 128)), taken(image))
 
 
 @pytest.mark.parametrize("digits", [1, 5], ids=["with ties", "with more scores than bins"])
@@ -207,9 +208,8 @@ def test_a_model_that_reads_only_text_hides_no_missing_image(measured):
     assert measured([text_only], 2).images.missing_share is None
 
 
-def test_near_copies_are_one_group_and_posts_without_an_image_each_their_own(measured, monkeypatch):
-    monkeypatch.setattr(likeness, "CHUNK", 2)
-    blank = Likeness(b"", b"")
+def test_near_copies_are_one_group_and_posts_without_an_image_each_their_own(measured):
+    blank = Likeness(b"", b"", b"")
     looks = {"a": look(1), "b": look(2), "c": blank, "d": blank, "larger a": look(1, (192, 144))}
     posts = [post(n, 0.5, image=image, label="fake") for n, image in enumerate([*looks, None, None])]
 
@@ -218,7 +218,7 @@ def test_near_copies_are_one_group_and_posts_without_an_image_each_their_own(mea
 
 def test_overlap_with_training_is_counted_and_the_figure_given_without_it(measured, tmp_path):
     trained = [
-        Example("", Picture("old", np.zeros(0), look(1).fingerprint), True, "storm"),
+        Example("", Picture("old", np.zeros(0), look(1).pdq), True, "storm"),
         Example("an old tale", None, True, ""),
     ]
     (tmp_path / SEEN).write_bytes(Seen.of(trained).to_bytes())

@@ -75,7 +75,7 @@ def test_the_page_is_whole_repeatable_and_keeps_a_posts_words_as_words(tmp_path)
     thumbnail = made_up.encoded(made_up.picture(0))
     odd = post(MARKUP, 0.01, 0.99, image="odd", label="fake", text=MARKUP, lang="<b>", event="<i>")
     posts = [odd, *feed(20)]
-    more = {"likenesses": {"odd": Likeness(thumbnail, b"")}, "pace": 10}
+    more = {"likenesses": {"odd": Likeness(thumbnail, b"", b"")}, "pace": 10}
     evidence = replayed.evidence(
         tmp_path, posts, 2, features=features(each[0]["post_id"] for each in posts), **more
     )

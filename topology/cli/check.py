@@ -65,7 +65,7 @@ def _check_kafka(checks: Checks, settings: Settings) -> None:
         ):
             return
         admin = stack.enter_context(closing(connected[0]))
-        for topic in topics.names:
+        for topic in settings.topics_in_use:
             checks.run(f"topic {topic}", partial(access.topic_problem, admin, topics, topic))
         checks.run(f"group {kafka.group}", partial(access.try_group, admin))
         for slot in range(settings.detectors.max or settings.detectors.min or 1):

@@ -12,7 +12,6 @@ from workers.detector.loop import Detector
 from workers.images.archive import Archive, Folder, Shelf
 from workers.images.base import ImageLoader
 from workers.images.keeping import Archiving, ShelvesFirst
-from workers.reviews.fingerprints import Fingerprints
 from workers.streams.relay import Delivery, Parcel, RelayStream
 
 CALLS_AT_ONCE = 5
@@ -46,7 +45,7 @@ class ReplayActor(DetectorHost):
             settings.batching,
             self._threads,
             witness=self._witness,
-            fingerprints=None if request.review_budget is None else Fingerprints(),
+            fingerprints=None if request.review_budget is None else self._witness.fingerprints,
         )
 
     def give(self, parcels: list[Parcel]) -> None:

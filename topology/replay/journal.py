@@ -30,7 +30,7 @@ UNREVIEWED = "unreviewed.jsonl"
 """Where the verdicts go first, if a reviewer is to be simulated."""
 TABLES = """
 CREATE TABLE IF NOT EXISTS progress (one PRIMARY KEY, json);
-CREATE TABLE IF NOT EXISTS images (sha256 PRIMARY KEY, thumbnail, fingerprint);
+CREATE TABLE IF NOT EXISTS images (sha256 PRIMARY KEY, thumbnail, pdq, fingerprint);
 CREATE TABLE IF NOT EXISTS features (model, post_id, rank, vector, PRIMARY KEY (model, post_id));
 """
 
@@ -43,7 +43,7 @@ class Ending(BaseModel):
 
 
 class Progress(BaseModel):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     asked: dict[str, str]
     """Digests of all that decides the verdicts."""
     period: Period
@@ -94,7 +94,7 @@ class Journal:
 
     def keep_likenesses(self, likenesses: Mapping[str, Likeness]) -> None:
         rows = [(sha256, *likeness) for sha256, likeness in likenesses.items()]
-        self._notes.executemany("INSERT OR IGNORE INTO images VALUES (?, ?, ?)", rows)
+        self._notes.executemany("INSERT OR IGNORE INTO images VALUES (?, ?, ?, ?)", rows)
 
     def keep_features(self, post_id: str, vectors: Sequence[NDArray[np.float32]]) -> None:
         rows = [(model, post_id, rank(post_id), vector.tobytes()) for model, vector in enumerate(vectors)]
@@ -110,7 +110,7 @@ class Journal:
 
     def likeness(self, sha256: str) -> Likeness | None:
         row = self._notes.execute(
-            "SELECT thumbnail, fingerprint FROM images WHERE sha256 = ?", [sha256]
+            "SELECT thumbnail, pdq, fingerprint FROM images WHERE sha256 = ?", [sha256]
         ).fetchone()
         return Likeness(*row) if row else None
 
@@ -152,7 +152,7 @@ def _earlier(notes: sqlite3.Connection, out: Path, fresh: Progress) -> Progress 
         earlier = Progress.model_validate_json(row[0]) if row else None
     except (sqlite3.DatabaseError, ValueError):
         raise HoaxwatchError(
-            f"{out / NOTES} is damaged, or from a later release: choose another --out"
+            f"{out / NOTES} is damaged, or from another release: choose another --out"
         ) from None
     if earlier is None:
         return None

@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 from PIL import Image as Pillow
 
 from model.cache import FeatureCache
-from model.matching.pdq import fingerprint
+from model.matching import pdq
 from model.preprocess import shape_of
 from model.scorer import Prepared, Score, Scorer
 from workers.images.base import Image
 from workers.report.evidence import Likeness
+from workers.reviews.fingerprints import Fingerprints
 from workers.streams.base import Event
 from workers.streams.relay import parcel_of
 
@@ -34,6 +35,7 @@ class Findings(NamedTuple):
 
 class ReplayWitness:
     def __init__(self) -> None:
+        self.fingerprints = Fingerprints()
         self._lock = threading.Lock()
         self._findings = Findings({}, {})
         self._known = LRUCache[str, bool](IMAGES_REMEMBERED)
@@ -48,7 +50,11 @@ class ReplayWitness:
             if image is None or pixels is None or image.sha256 in self._known:
                 return
             self._known[image.sha256] = True
-        likeness = Likeness(_thumbnail(pixels, *shape_of(image.data)), fingerprint(pixels))
+        likeness = Likeness(
+            _thumbnail(pixels, *shape_of(image.data)),
+            pdq.fingerprint(pixels),
+            self.fingerprints.of(image, inputs) or b"",
+        )
         with self._lock:
             self._findings.likenesses[image.sha256] = likeness
 

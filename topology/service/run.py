@@ -30,7 +30,7 @@ def run_service(given: Settings, read_settings: Callable[[], Settings]) -> None:
     with monitored(given.monitoring, OF_THE_SERVICE, vitals):
         settings = _for_actors(given)
         with closing(Admin(settings.kafka, settings.topics)) as admin:
-            admin.create_missing(*settings.topics.names)
+            admin.create_missing(*settings.topics_in_use)
             if settings.reviews.enabled:
                 prepare_topic(settings.kafka, settings.topics)
             admin.claim_group(ORPHANS_S if settings.ray.own_node else 0)

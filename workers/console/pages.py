@@ -43,4 +43,10 @@ def figures_of(explanation: "Explanation") -> dict[str, Any]:
 
 
 def pictures_of(explanation: "Explanation", image: bytes | None) -> dict[str, bytes]:
-    return {each.title: overlaid(each.under, each.effects, image) for each in explanation.maps if image}
+    """By caption. Each map has a scale of its own, so that says how much it counts."""
+    weights = [float(abs(each.effects).sum()) for each in explanation.maps]
+    return {
+        f"{each.title}: {weight / sum(weights):.0%} of the effect": overlaid(each.under, each.effects, image)
+        for each, weight in zip(explanation.maps, weights, strict=True)
+        if image and weight
+    }

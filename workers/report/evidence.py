@@ -17,8 +17,9 @@ class Likeness(NamedTuple):
 
     thumbnail: bytes
     """A JPEG of at most 160 pixels a side."""
+    pdq: bytes
+    """By which a bundle knows its training images. Like the fingerprint, it is empty for a blank."""
     fingerprint: bytes
-    """As `model.matching.pdq` makes it, so empty for a nearly blank image."""
 
 
 class Moment(Section):
