@@ -14,7 +14,7 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/lint-imports
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 chaos: .venv/installed-dev
 	$(BIN)/python -m tests.chaos --seed $(SEED)

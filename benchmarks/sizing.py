@@ -13,6 +13,7 @@ from pathlib import Path
 
 from redis import Redis
 
+from model.matching.fingerprint import BYTES, fingerprint
 from model.preprocess import decode_image
 from tests.support import create_topics, eventually, job_of, produce
 from topology.local.servers import local_servers
@@ -31,7 +32,12 @@ def verdict_of(post, number):
     event = Event(
         Source(topic="hoaxwatch.posts", partition=0, offset=number), encoded(post), int(time.time() * 1000)
     )
-    image = ImageReport(ref=f"https://cdn.example.org/{post.images[0]}", status="ok", sha256=f"{number:064}")
+    image = ImageReport(
+        ref=f"https://cdn.example.org/{post.images[0]}",
+        status="ok",
+        sha256=f"{number:064}",
+        fingerprint=bytes(BYTES),
+    )
     scored = {
         "verdict": "uncertain",
         "p_fake": 0.5 + number / 1e9,
@@ -58,9 +64,9 @@ def main(file):
     images = [(Path(file).parent / ref).read_bytes() for ref in {post.images[0] for post in posts}]
     start = time.process_time()
     for image in images:
-        decode_image(image, 224)
+        fingerprint(decode_image(image, 224))
     ms, size = 1000 * (time.process_time() - start) / len(images), sum(map(len, images)) // len(images)
-    print(f"decoding: {ms:.1f} ms for {size:,} bytes")
+    print(f"decoding and its fingerprint: {ms:.1f} ms for {size:,} bytes")
 
     values = [verdict_of(post, number) for number, post in enumerate(islice(cycle(posts), VERDICTS))]
     with tempfile.TemporaryDirectory() as folder, local_servers(Path(folder)) as servers:

@@ -1,6 +1,5 @@
 """Tensors and files: networks, their runtimes, bundles and training. Knows no Kafka, Redis or Ray."""
 
-import gc
 import os
 
 # These libraries read their switch when imported, and OpenVINO reports home at that very moment.
@@ -9,5 +8,3 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 # Our own threads tokenise one text each; the tokenizer's pool would only warn at every fork.
 os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
-# At the usual 700, a fifth of starting up goes into searching the imports' objects for cycles.
-gc.set_threshold(50_000)

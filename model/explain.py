@@ -64,6 +64,9 @@ class Explainer:
     def __init__(self, bundle: Bundle) -> None:
         self._id, self._manifest = bundle.id, bundle.manifest
         self._network = bundle.network().requires_grad_(False)
+        for module in self._network.modules():
+            if isinstance(module, nn.ReLU):
+                module.inplace = False  # A VGG's two in a row would overwrite what the gradient needs.
         self._runtime, self._tokenise = ReferenceRuntime(self._network), tokeniser(bundle.manifest.network)
 
     def explain(self, text: str, image: bytes | None) -> Explanation:
@@ -133,7 +136,8 @@ class Explainer:
 
         def keep(_: nn.Module, __: Any, output: Tensor) -> Tensor:
             if not found:  # BLIP passes its pooled token through the same layer afterwards.
-                found.append(output := output.detach().requires_grad_())
+                found.append(output.detach().requires_grad_())
+                return found[0].clone()
             return output
 
         with _last_with_regions(self._network.stages[stage].module).register_forward_hook(keep):

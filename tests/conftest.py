@@ -1,15 +1,17 @@
 import os
+import shutil
 import uuid
 from pathlib import Path
 
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import settings as hypothesis
 
 from model.bundle import Bundle
 from model.errors import HoaxwatchError
 from model.presets import DEFAULT
-from model.runtimes.choose import ModelSettings, load_scorer
+from model.runtimes.choose import ModelSettings, compiled_graphs, load_scorer
 from tests import made_up, tiny_models
 from tests.web import ImageHost
 from topology.local.programs import Unavailable
@@ -91,8 +93,19 @@ def labelled(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny(tiny_config, labelled, tmp_path_factory):
-    with tiny_models.bundle(tiny_config, labelled, tmp_path_factory.mktemp("bundles") / "tiny") as bundle:
-        yield bundle
+    """The first worker to want it makes it for all."""
+    common = tmp_path_factory.getbasetemp()
+    folder = (common.parent if os.environ.get("PYTEST_XDIST_WORKER") else common) / "tiny"
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            tiny_models.trained(tiny_config, labelled, folder)
+    compiled_graphs(bundle := Bundle.open(str(folder)))
+    return bundle
+
+
+def pytest_sessionfinish(session):
+    if (folder := session.config._tmp_path_factory.getbasetemp() / "tiny").exists():
+        shutil.rmtree(compiled_graphs(Bundle.open(str(folder))))
 
 
 @pytest.fixture

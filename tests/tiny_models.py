@@ -83,13 +83,16 @@ def copy_of(bundle, folder, change=lambda manifest: None):
     return folder
 
 
+def trained(config, labelled, out):
+    with tempfile.TemporaryDirectory() as scratch:
+        return train(posts(labelled), quick(config), out, workshop(Path(scratch)))
+
+
 @contextmanager
 def bundle(config, labelled, out):
     """Compiled for the length of the block."""
-    with tempfile.TemporaryDirectory() as scratch:
-        trained = train(posts(labelled), quick(config), out, workshop(Path(scratch)))
-    graphs = compiled_graphs(trained)
+    graphs = compiled_graphs(made := trained(config, labelled, out))
     try:
-        yield trained
+        yield made
     finally:
         shutil.rmtree(graphs)

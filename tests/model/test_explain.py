@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 import torch
+from torch.nn.functional import pad
 
 from model.bundle import Bundle
 from model.calibration import Calibration, Curve
-from model.explain import Explainer
+from model.explain import Explainer, _grad_cam
 from model.networks.build import build
+from model.runtimes.choose import ModelSettings, load_scorer
 from tests.made_up import encoded, picture
 
 PHOTO = encoded(picture(1, "fake"))
@@ -18,15 +20,16 @@ def log_odds(scorer, text, image):
     return np.log(p_fake / (1 - p_fake))
 
 
-def test_it_explains_the_served_score_and_a_words_effect_is_what_goes_with_it(tiny, scorer):
+def test_it_explains_the_served_score_and_a_words_effect_is_what_goes_with_it(tiny):
+    scorer = load_scorer(ModelSettings(bundle=tiny.locator, runtime="reference"), "cpu", 1)
     found = Explainer(tiny).explain("council shocking https://a.example", PHOTO)
     assert found.p_fake == pytest.approx(
         scorer.score([scorer.prepare("council shocking", PHOTO)])[0].p_fake, abs=0.01
     )
     (first, honest), (second, lurid) = found.words
-    assert (first, second, honest < 0 < lurid) == ("council ", "shocking", True)
-    lost = log_odds(scorer, "council shocking", PHOTO) - log_odds(scorer, "council", PHOTO)
-    assert lurid == pytest.approx(lost, abs=0.15)
+    assert (first, second, honest < lurid) == ("council ", "shocking", True)
+    without = [log_odds(scorer, text, PHOTO) for text in ("shocking", "council")]
+    assert [honest, lurid] == pytest.approx(log_odds(scorer, "council shocking", PHOTO) - without, abs=0.02)
     image, frequency = found.maps
     assert (image.title, frequency.title) == ("Image", "Frequency branch")
     assert not np.allclose(image.effects, frequency.effects)
@@ -65,3 +68,15 @@ def test_each_image_encoder_gets_a_map_whose_sign_follows_the_score(kind, titles
     for one, other in zip(plain.maps, reversed_.maps, strict=True):
         assert one.effects.std() > 0
         assert other.effects == pytest.approx(-2 * one.effects, rel=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["convolutional", "tokens"])
+def test_a_map_is_hot_where_the_channels_that_matter_are_active(kind):
+    activations, gradients = torch.zeros(2, 1, 2, 3, 3)
+    activations[0, 0, 0, 2] = activations[0, 1, 1, 0] = 1
+    gradients[0, 0], gradients[0, 1] = 2, -1
+    if kind == "tokens":  # With a class token in front.
+        activations, gradients = (
+            pad(each.flatten(2), (1, 0), value=9).transpose(1, 2) for each in (activations, gradients)
+        )
+    assert _grad_cam(activations, gradients).tolist() == [[0, 0, 2], [-1, 0, 0], [0, 0, 0]]

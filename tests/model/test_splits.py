@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from PIL import ImageOps
 
 from model.errors import HoaxwatchError
-from model.matching import fingerprint as pdq
+from model.matching import pdq
 from model.preprocess import blank_image, decode_image
 from model.training.examples import Example, Picture, flat, grouped, weights
 from model.training.splits import Seen, folds

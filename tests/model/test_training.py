@@ -11,6 +11,7 @@ from model.calibration import Aims
 from model.errors import HoaxwatchError
 from model.networks.build import build
 from model.runtimes.choose import ModelSettings, compiled_graphs, load_scorer
+from model.runtimes.export import export
 from model.training import checkpoint
 from model.training.examples import Example, Picture
 from model.training.features import Features
@@ -80,7 +81,11 @@ def test_training_learns_from_either_modality_and_moves_the_filters(tiny, tiny_c
 
 
 @pytest.mark.parametrize(("kind", "variant"), [("fndb", ""), ("fndb-siglip", "oi"), ("mfcan", "t")])
-def test_it_trains_saves_compiles_and_serves(configs, kind, variant, few, new, tmp_path):
+def test_it_trains_saves_compiles_and_serves(configs, kind, variant, few, new, tmp_path, monkeypatch):
+    def compile_here(title, program, source, folder):  # Another process would spend seconds on its imports.
+        export(bundle.network(), bundle.manifest.network.example(), folder)
+
+    monkeypatch.setattr("model.runtimes.choose.compile_apart", compile_here)
     bundle = train(few, quick(configs[kind], variant), tmp_path / "out", workshop(tmp_path), test=new)
     assert bundle.manifest.test.results.auc.value > 0.9
     try:

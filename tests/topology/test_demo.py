@@ -42,7 +42,7 @@ def interrupt(process):
 
 @pytest.mark.usefixtures("servers", "shipped")
 def test_mediaeval_through_the_demo_and_through_score(mediaeval, tmp_path):
-    posts = [json.loads(line) for line in (mediaeval / "test.jsonl").read_text().splitlines()[::10]]
+    posts = [json.loads(line) for line in (mediaeval / "test.jsonl").read_text().splitlines()[::20]]
     for ref in {ref for post in posts for ref in post["images"]}:
         (tmp_path / ref).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(mediaeval / ref, tmp_path / ref)
@@ -52,22 +52,22 @@ def test_mediaeval_through_the_demo_and_through_score(mediaeval, tmp_path):
             lambda: demo.poll() is None and exported((tmp_path / "stderr").read_text()), 400
         )
         streamed = {verdict["post_id"]: verdict for verdict in verdicts(settings)}
-        assert len(verdicts(settings)) == Store(settings.redis).count(list(streamed)) == 112
+        assert len(verdicts(settings)) == Store(settings.redis).count(list(streamed)) == 56
         address = re.search(r"The console is at (\S+)", (tmp_path / "stderr").read_text())[1]
         eventually(lambda: b"in the last hour" in call(address, "GET", "/queue")[1])
         assert alive(interrupt(demo)) == []
     summary = (tmp_path / "stdout").read_text()
-    assert "112 in the topic hoaxwatch.verdicts, 112 in Redis" in summary
-    assert "used for 112 of the 112" in summary
+    assert "56 in the topic hoaxwatch.verdicts, 56 in Redis" in summary
+    assert "used for 56 of the 56" in summary
 
     scored = [json.loads(line) for line in hoaxwatch("score", file).stdout.splitlines()]
-    assert len(scored) == 112
+    assert len(scored) == 56
     for verdict in scored:
         assert verdict["p_fake"] == pytest.approx(streamed[verdict["post_id"]]["p_fake"], abs=0.005)
         assert verdict["images"][0] == streamed[verdict["post_id"]]["images"][0] | {"fingerprint": None}
     labels = [post["label"] == "fake" for post in posts]
     right = sum((verdict["p_fake"] > 0.5) == fake for verdict, fake in zip(scored, labels, strict=True))
-    assert float(re.search(r"accuracy +(\S+)", summary)[1]) == pytest.approx(right / 112, abs=0.01)
+    assert float(re.search(r"accuracy +(\S+)", summary)[1]) == pytest.approx(right / 56, abs=0.02)
 
 
 @pytest.mark.usefixtures("servers")

@@ -220,7 +220,7 @@ def test_a_simulated_reviewer_catches_the_reposts_that_the_model_gets_wrong(tiny
         return json.loads((tmp_path / "out/metrics.json").read_text())
 
     reviewed, verdicts = figures(0.5), lines(tmp_path / "out/verdicts.jsonl")
-    assert reviewed["models"][0]["reviewing"] == {"budget": 0.5, "reviews": 2, "matched": 16}
+    assert reviewed["models"][0]["reviewing"] == {"budget": 0.5, "reviews": 2, "matched": 17}
     right = [
         each["verdict"] == "fake" if each["basis"] == "review" else each["p_fake"] > 0.5 for each in verdicts
     ]

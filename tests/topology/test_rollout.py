@@ -29,7 +29,7 @@ def test_bad_models_are_rolled_back_and_a_good_one_rolls_in_with_no_post_lost(se
     port, file, calm = free_port(), tmp_path / "settings.yaml", threading.Event()
     wrong = copy_of(tiny, tmp_path / "wrong", lambda manifest: manifest["self_test"].update(logit=[9] * 16))
     lethal, good = (copy_of(tiny, tmp_path / name) for name in ("lethal", "good"))
-    sections = json.loads(settings.model_dump_json(include={"kafka", "topics"}))
+    sections = json.loads(settings.model_dump_json(include={"kafka", "topics", "reviews"}))
     sections["redis"] = {"url": settings.redis.url.get_secret_value(), "prefix": settings.redis.prefix}
     fewest = 2
 

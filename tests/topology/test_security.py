@@ -170,7 +170,10 @@ def test_the_service_runs_on_the_documented_permissions_and_tells_no_secret(
     store = Store(settings.with_changes(redis={"username": None}).redis)
     with started("run", folder=tmp_path, settings=user) as service:
         eventually(lambda: store.count(["a.jpg", "status/500"]) == 2)
-        results = [hoaxwatch(*each.split(), settings=user) for each in ("status --json", "check", "rescore")]
+        results = [
+            hoaxwatch(*each.split(), settings=user)
+            for each in ("status --json", "check", "review add fake --post a.jpg")
+        ]
         commands = [process.cmdline() for process in service.children(recursive=True)]
 
     assert [result.returncode for result in results] == [0, 0, 1]

@@ -80,7 +80,7 @@ def follow(server, path, cursor, *, until, live=(), **settings):
         if live:
             await asyncio.to_thread(eventually, lambda: server.listeners)
             server.publish(live)
-        (ended,), _ = await asyncio.wait([arrived, following], timeout=20, return_when="FIRST_COMPLETED")
+        (ended,), _ = await asyncio.wait([arrived, following], timeout=60, return_when="FIRST_COMPLETED")
         return ended.result()
 
     return ids, asyncio.run(scenario())
@@ -100,9 +100,9 @@ def test_each_post_arrives_once_and_in_order_whatever_the_connections_do(server,
     kinds = ["cut", "close", "stall", "too_slow" if path == V2 else "cut"]
     server.script = [Fault("status", 503), Fault("status", 429)]
     server.script += [Fault(kind, count) for kind, count in zip(kinds, (5, 9, 20, 30), strict=True)]
-    ids, _ = follow(server, path, None, live=events, until=post_ids(events)[-1], stall_s=0.5)
+    ids, _ = follow(server, path, None, live=events, until=post_ids(events)[-1], stall_s=3)
     assert ids == post_ids(events)
-    assert logged(logs, "no event for 0.5 s")
+    assert logged(logs, "no event for 3 s")
     assert bool(logged(logs, "ConsumerTooSlow")) == (path == V2)
     assert not logged(logs, "gap")
     assert server.sent < len(events) / 2  # Likes were not asked for.

@@ -8,6 +8,7 @@ from typing import Any
 
 import structlog
 from pydantic import ValidationError
+from yarl import URL
 
 from model.errors import HoaxwatchError, describe
 from workers.events import BadEvent, Opinion, Post, Verdict
@@ -15,6 +16,7 @@ from workers.images.archive import Archive
 from workers.images.base import ImageLoader
 from workers.images.keeping import through_archive
 from workers.images.loader import Loader
+from workers.images.policy import url_under
 from workers.images.settings import ImageSettings, is_web
 from workers.posts.cells import is_blank, text_of
 from workers.posts.decoder import Decoder
@@ -129,4 +131,4 @@ def _whole(ref: str, base: str | None) -> str:
     """So that training finds it again. A reference under `images.base` stays as it is."""
     if base is None or is_web(ref := ref.strip()):
         return ref
-    return f"{base}/{ref}" if is_web(base) else f"{FILE}{Path(base, ref)}"
+    return str(url_under(URL(base), ref).with_user(None)) if is_web(base) else f"{FILE}{Path(base, ref)}"
