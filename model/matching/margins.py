@@ -5,11 +5,11 @@ from numpy.typing import NDArray
 
 Grey = NDArray[np.uint8]
 
-NOISE = 8
+NOISE = 7
 """Shades that JPEG moves a flat colour by."""
-PLAIN, LETTERED, UNLIKE = 0.94, 0.6, 0.4
+PLAIN, LETTERED, UNLIKE = 0.85, 0.55, 0.4
 """The share in a margin's colour: of a row with nothing on it, of a whole bar, and of the picture's rows."""
-BEYOND = 24
+BEYOND = 16
 """The rows that must be unlike a bar for it to have ended. A line of its own text is thinner."""
 BLURRED = 2
 LEAST_SIDE = 72
@@ -44,4 +44,4 @@ def _margin(grey: Grey) -> int:
         return int(ends[-1]) + BLURRED
     # A border in the colour of the picture's own background: both go, with or without it.
     empty = int(plain.argmin())
-    return empty + 1 if 0 < empty < len(grey) // 4 else 0
+    return empty + 1 if 0 < empty < len(grey) // 6 else 0
