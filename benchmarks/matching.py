@@ -108,8 +108,13 @@ def pictures(data, size, tuning):
     copies = {kind: [*map(taken, each)] for kind, each in copies.items()}
     copies["doctored"] = [taken(reposts.doctored(image, chance.choice(images), chance)) for image in images]
     originals = [*map(taken, images)]
+    in_both = {each.read_bytes() for each in (data / "mediaeval/images").glob("malaysia*")}  # An event.
     sets = [
-        [(taken(image), taken(reposts.repost(image, chance))) for image in one + other]
+        [
+            (taken(image), taken(reposts.repost(image, chance)))
+            for image in one + other
+            if image not in in_both
+        ]
         for one, other in zip(tuned_on, held_out, strict=True)
     ]
     texts = {clean_text(post["text"])[:60] for _, post in posts_in(data, "mediaeval/test.jsonl")}
