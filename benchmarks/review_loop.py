@@ -4,6 +4,7 @@ Usage: python -m benchmarks.review_loop [MODEL] [REVIEWS]
 """
 
 import itertools
+import random
 import sys
 import tempfile
 import time
@@ -16,6 +17,7 @@ import psutil
 from benchmarks.matching import review
 from model.matching.fingerprint import packed
 from tests import support
+from tests.reposts import mirror, repost, resize
 from tests.review_loop import call
 from tests.reviewed import CLAIM, NAMES, photo
 from topology.demo.service import running_console
@@ -48,9 +50,10 @@ def one_review(settings, address, producer, number):
         call(address, "POST", "/api/reviews", {"label": "fake", "text": CLAIM, "images": [f"{number}-0"]})[0]
         == 201
     )
-    next(turn for turn in itertools.count() if send(turn)[1])
+    next(turn for turn in range(100) if send(turn)[1])
     decided = time.monotonic() - start
     while not all(each.review for each in store.verdicts(earlier)):
+        assert time.monotonic() < start + 30
         time.sleep(0.01)
     return round(decided, 2), round(time.monotonic() - start, 2)
 
@@ -78,7 +81,9 @@ def main(model="mfcan-compact", count=1_000_000):
     with ExitStack() as running:
         folder = Path(running.enter_context(tempfile.TemporaryDirectory()))
         for number, copy in itertools.product(range(len(NAMES)), range(PARTITIONS + 1)):
-            (folder / f"{number}-{copy}").write_bytes(photo(number, copy))
+            (folder / f"{number}-{copy}").write_bytes(
+                repost(photo(number), random.Random(copy), [mirror, resize])
+            )
         servers = running.enter_context(local_servers(folder))
         settings = Settings(
             kafka={"bootstrap_servers": servers.bootstrap_servers},

@@ -9,7 +9,7 @@ from model.matching.fingerprint import FREQUENCY, SIDE, Floats, cosines, dct
 STEP, REACH = 1 / 64, 20
 """Each of the four edges may lie up to REACH steps off, either way."""
 ROUGH_SIDE = 16
-HOPELESS = 0.5
+HOPELESS, IN_PLACE = 0.5, 0.9
 LEAST_LIKENESS = 0.73
 """Two screenshots with one layout and different words reach 0.7."""
 MOST_LOCAL_CHANGE = 0.5
@@ -31,16 +31,8 @@ class Detail:
 
 def likeness(one: Detail, other: Detail) -> float:
     """From LEAST_LIKENESS to 1 for copies of a picture, and otherwise 0."""
-    anywhere = (slice(0, None, 4),) * 2
-    places, _ = _best_fit(one.rough, other.rough, anywhere, anywhere)
-    for stride in (3, 1):
-        top, bottom, left, right = (
-            slice(max(each - 2 * stride, 0), each + 2 * stride + 1, stride) for each in places
-        )
-        places, fit = _best_fit(one.fine, other.fine, (top, bottom), (left, right))
-        if fit < HOPELESS * np.sqrt(_mean_square(one.fine) * _mean_square(other.fine)):
-            return 0
-
+    if not (places := _placed(one, other)):
+        return 0
     (stretches, overlaps, _), rows, columns = _stretches(SIDE), places[:2], places[2:]
     this = one.fine * overlaps[rows][:, None] * overlaps[columns]
     that = stretches[rows] @ other.fine @ stretches[columns].T
@@ -49,6 +41,22 @@ def likeness(one: Detail, other: Detail) -> float:
     energy = _blurred(this**2 + that**2)
     changes = _blurred((this - that) ** 2) / (energy + 0.3 * energy.mean())
     return alike if alike >= LEAST_LIKENESS and changes[RIM:-RIM, RIM:-RIM].max() <= MOST_LOCAL_CHANGE else 0
+
+
+def _placed(one: Detail, other: Detail) -> tuple[int, ...] | None:
+    """The places of the top, bottom, left and right edges, found roughly and then twice more finely."""
+    if _correlation(one.fine, other.fine) >= IN_PLACE:
+        return (REACH,) * 4
+    anywhere = (slice(0, None, 4),) * 2
+    places, _ = _best_fit(one.rough, other.rough, anywhere, anywhere)
+    for stride in (3, 1):
+        top, bottom, left, right = (
+            slice(max(each - 2 * stride, 0), each + 2 * stride + 1, stride) for each in places
+        )
+        places, fit = _best_fit(one.fine, other.fine, (top, bottom), (left, right))
+        if fit < HOPELESS * np.sqrt(_mean_square(one.fine) * _mean_square(other.fine)):
+            return None
+    return places
 
 
 def _best_fit(one: Floats, other: Floats, rows: Edges, columns: Edges) -> tuple[tuple[int, ...], float]:

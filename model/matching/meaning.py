@@ -2,9 +2,9 @@
 
 import hashlib
 import importlib.metadata
-import threading
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -30,41 +30,33 @@ class Closeness(NamedTuple):
     """The mean, over the second one's tokens, of the cosine with the nearest of the first one's."""
 
 
+def compiled_encoder(name_or_folder: str) -> tuple[Path, Path]:
+    """The folders of its files and of its graph, which are downloaded and compiled on first use."""
+    source = DEFAULT if name_or_folder == DEFAULT.name else Pretrained.named(name_or_folder)
+    files = source.fetch(*FILES)
+    made_of = files, (files / WEIGHTS[1]).stat().st_mtime, importlib.metadata.version("openvino")
+    return files, cached_folder(
+        f"compiled/{hashlib.sha256(repr(made_of).encode()).hexdigest()[:16]}",
+        partial(compile_apart, source.name, "model.matching.export", str(files)),
+    )
+
+
 class Meanings:
-    """Downloads and compiles its encoder, and loads it when first asked. Safe across threads."""
+    """For one thread at a time."""
 
     def __init__(self, name_or_folder: str) -> None:
-        source = DEFAULT if name_or_folder == DEFAULT.name else Pretrained.named(name_or_folder)
-        self._files = source.fetch(*FILES)
-        made_of = (
-            self._files,
-            (self._files / WEIGHTS[1]).stat().st_mtime,
-            importlib.metadata.version("openvino"),
+        import openvino
+
+        files, graph = compiled_encoder(name_or_folder)
+        self._tokenizer = Tokenizer.from_file(str(files / "tokenizer.json"))
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(MAX_TOKENS)
+        # In fp32, so that detectors on different processors agree.
+        options = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
+        self._request = (
+            openvino.Core().compile_model(graph / "encoder.xml", "CPU", options).create_infer_request()
         )
-        self._graph = cached_folder(
-            f"compiled/{hashlib.sha256(repr(made_of).encode()).hexdigest()[:16]}",
-            partial(compile_apart, source.name, "model.matching.export", str(self._files)),
-        )
-        self._lock = threading.Lock()
-        self._request: Any = None
         self._tokens = lru_cache(REMEMBERED)(self._encode)
-
-    def load(self) -> None:
-        with self._lock:
-            if self._request is None:
-                import openvino
-
-                self._tokenizer = Tokenizer.from_file(str(self._files / "tokenizer.json"))
-                self._tokenizer.no_padding()
-                self._tokenizer.enable_truncation(MAX_TOKENS)
-                # In fp32, so that detectors on different processors agree.
-                options = {
-                    "INFERENCE_NUM_THREADS": 1,
-                    "ENABLE_CPU_PINNING": False,
-                    "INFERENCE_PRECISION_HINT": "f32",
-                }
-                compiled = openvino.Core().compile_model(self._graph / "encoder.xml", "CPU", options)
-                self._request = compiled.create_infer_request()
 
     def closeness(self, first: str, second: str) -> Closeness:
         one, other = self._tokens(first[: 20 * MAX_TOKENS]), self._tokens(second[: 20 * MAX_TOKENS])
@@ -72,10 +64,8 @@ class Meanings:
         return Closeness(float(_unit(one.mean(0)) @ _unit(other.mean(0))), float(pairs.max(0).mean()))
 
     def _encode(self, text: str) -> Floats:
-        self.load()
         tokens = np.array([self._tokenizer.encode(text).ids])
-        with self._lock:
-            return np.array(self._request.infer([tokens, np.ones_like(tokens)])[0][0])
+        return np.array(self._request.infer([tokens, np.ones_like(tokens)])[0][0])
 
 
 def _unit(vectors: Floats) -> Floats:

@@ -151,3 +151,8 @@ def test_any_two_texts_can_be_compared_and_a_retweet_has_the_same_words(one, oth
     claim = Wording.of(f"Look {one}")
     assert claims.is_ruled_out(claim, Wording.of(other)) in (True, False)
     assert Wording.of(f"RT @someone: Look {one}").words == claim.words
+
+
+def test_every_real_picture_is_like_itself(mediaeval):
+    for file in sorted((mediaeval / "images").iterdir())[::3]:
+        assert index_of([picture := taken(file.read_bytes())]).copies(picture) == {0: pytest.approx(1)}

@@ -11,6 +11,7 @@ from kafka import TopicPartition
 from rich.console import Console
 
 from model.bundle import Bundle
+from model.matching.meaning import compiled_encoder
 from model.runtimes.choose import best_device, compiled_graphs
 from topology.demo.service import Service, running_console, running_service
 from topology.local.servers import Servers, local_servers
@@ -49,7 +50,7 @@ def prepare_model(settings: Settings) -> None:
 def prepare_reviews(settings: Settings) -> None:
     if settings.reviews.enabled and settings.reviews.claim_encoder:
         with step("Preparing the encoder of claims"):
-            settings.reviews.meanings()
+            compiled_encoder(settings.reviews.claim_encoder)
 
 
 def start_console(running: ExitStack, settings: Settings) -> None:

@@ -19,7 +19,7 @@ MOST_REWORDINGS = 3
 
 
 class Book:
-    """Methods block, and are safe across threads."""
+    """Methods block. One thread may `apply` while another matches."""
 
     def __init__(self, meanings: Meanings | None = None) -> None:
         self.position = 0

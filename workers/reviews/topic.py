@@ -66,11 +66,10 @@ class Follower:
 
     def __init__(self, kafka: KafkaSettings, topics: TopicSettings, meanings: Meanings | None = None) -> None:
         self._kafka, self._topics = kafka, topics
-        self._book, self._meanings = Book(meanings), meanings
+        self._book = Book(meanings)
         self._stopping, self._moved = threading.Event(), threading.Condition()
         self._consumer, self._partition = clients.consumer(kafka), TopicPartition(topics.reviews, 0)
         self._consumer.assign([self._partition])
-        self._has_claims = False
         try:
             end = self._consumer.end_offsets([self._partition], timeout_ms=10_000)[self._partition]
             while self._book.position < end:
@@ -113,17 +112,12 @@ class Follower:
 
     def _read(self) -> None:
         records = self._consumer.poll(500, max_records=BATCH).get(self._partition, [])
-        changes = {name: review for _, name, review in changes_in(records)}
-        self._book.apply(changes)
+        self._book.apply({name: review for _, name, review in changes_in(records)})
         with self._moved:
             self._book.position = (
                 self._consumer.position(self._partition, timeout_ms=0) or self._book.position
             )
             self._moved.notify_all()
-        if self._meanings and not self._has_claims:
-            self._has_claims = any(each and each.scope == "claim" for each in changes.values())
-            if self._has_claims:
-                in_background(self._meanings.load)
 
 
 @contextmanager
