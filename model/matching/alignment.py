@@ -1,6 +1,6 @@
 """Whether two fingerprints are of one picture: lay one over the other as well as it goes, and compare."""
 
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -25,8 +25,12 @@ class Detail:
     """A picture's edges and texture, at an even contrast."""
 
     def __init__(self, spectrum: Floats) -> None:
+        self._spectrum = spectrum
         self.rough = _evened(spectrum, ROUGH_SIDE, sharpness=1.5, highest=14)
-        self.fine = _evened(spectrum, SIDE, sharpness=1, highest=28)
+
+    @cached_property
+    def fine(self) -> Floats:
+        return _evened(self._spectrum, SIDE, sharpness=1, highest=28)
 
 
 def likeness(one: Detail, other: Detail) -> float:
@@ -45,17 +49,17 @@ def likeness(one: Detail, other: Detail) -> float:
 
 def _placed(one: Detail, other: Detail) -> tuple[int, ...] | None:
     """The places of the top, bottom, left and right edges, found roughly and then twice more finely."""
-    if _correlation(one.fine, other.fine) >= IN_PLACE:
+    if _correlation(one.rough, other.rough) >= IN_PLACE and _correlation(one.fine, other.fine) >= IN_PLACE:
         return (REACH,) * 4
     anywhere = (slice(0, None, 4),) * 2
-    places, _ = _best_fit(one.rough, other.rough, anywhere, anywhere)
+    places, fit = _best_fit(one.rough, other.rough, anywhere, anywhere)
+    if fit < HOPELESS * np.sqrt(_mean_square(one.rough) * _mean_square(other.rough)):
+        return None
     for stride in (3, 1):
         top, bottom, left, right = (
             slice(max(each - 2 * stride, 0), each + 2 * stride + 1, stride) for each in places
         )
-        places, fit = _best_fit(one.fine, other.fine, (top, bottom), (left, right))
-        if fit < HOPELESS * np.sqrt(_mean_square(one.fine) * _mean_square(other.fine)):
-            return None
+        places, _ = _best_fit(one.fine, other.fine, (top, bottom), (left, right))
     return places
 
 

@@ -18,13 +18,14 @@ EXACT_UP_TO = 40 * LISTS
 SCANNED = 128_000
 """The most keys that a search reads, for a picture and again for its mirror image."""
 LEAST_SIMILARITY = 0.4
+MISSES = 3
 CHUNK = 128
 
 
 class PictureIndex:
     """Pictures by number. It holds 56 bytes for each, and its owner holds their fingerprints."""
 
-    def __init__(self, fingerprint_of: Callable[[int], bytes | None], misses: int = 2) -> None:
+    def __init__(self, fingerprint_of: Callable[[int], bytes | None], misses: int = MISSES) -> None:
         """`fingerprint_of` gives None for a picture that has gone.
 
         A search gives up after `misses` wrong proposals: sooner once it has a copy, and later with many.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from model.matching.index import PictureIndex
+from model.matching.index import MISSES, PictureIndex
 
 SEARCHES_REMEMBERED = 4096
 TABLES = """
@@ -32,7 +32,7 @@ class Entry(NamedTuple):
 class Gallery:
     """What outgrows 64 MB lies in a nameless temporary file. Methods block, and are safe across threads."""
 
-    def __init__(self, misses: int = 2) -> None:
+    def __init__(self, misses: int = MISSES) -> None:
         self.size = 0
         self._lock = threading.RLock()
         self._tables = sqlite3.connect("", check_same_thread=False)

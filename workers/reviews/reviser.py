@@ -29,7 +29,7 @@ log = structlog.get_logger()
 
 CHANGES_KEPT = 10_000
 """A verdict that missed more than these is sent back whatever it shows."""
-MISSES = 8
+MISSES = 12
 """It can afford to look further than a detector."""
 BATCH = 1000
 
