@@ -28,7 +28,7 @@ def run_chaos(world, seed, events, faults):
             fault(world, rng)
             if rng.random() < 0.7:  # Otherwise the next one strikes during the recovery.
                 world.until_settled()
-            if number % RESCORE_EVERY == 0:
+            if number % RESCORE_EVERY == 0 or number == faults:
                 world.until_settled()
                 rescore(world)
         return world.findings()
