@@ -65,7 +65,7 @@ class Wording:
     @classmethod
     def of(cls, caption: str) -> Self:
         tagged = unicodedata.normalize("NFKC", clean_text(caption[:LONGEST]))
-        tagged = CUT_WORD.sub("", HANDLE.sub(" ", tagged))
+        tagged = CUT_WORD.sub(_unless_it_denies, HANDLE.sub(" ", tagged))
         text = " ".join(HUMP.sub(" ", tagged).replace("#", " ").split())
         plain = AMAZES.sub("", _plain(text))
         negations = list(NEGATES.finditer(plain))
@@ -79,6 +79,10 @@ class Wording:
             len(negations),
             _stems(found[0] for each in negations if (found := TELLING.search(plain, each.end()))),
         )
+
+
+def _unless_it_denies(word: re.Match[str]) -> str:
+    return word[0] if any(each.search(_plain(word[0])) for each in (DEBUNKS, NEGATES)) else ""
 
 
 def _is_name(word: re.Match[str]) -> bool:

@@ -132,6 +132,7 @@ def test_a_retweet_or_a_rewording_makes_the_claim(caption, meanings):
         CLAIM.replace("Houston", "Miami"),
         CLAIM.replace(" is ", " is not "),
         f"FAKE: {CLAIM}",
+        f"{CLAIM}. Fake...",
         f"{CLAIM}. Taken in Puerto Rico in 2011",
         "The Houston highway shark is photoshopped",
         "Is a shark really swimming down a flooded highway in Houston?",

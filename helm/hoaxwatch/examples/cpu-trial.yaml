@@ -17,7 +17,7 @@ detector:
 workers:
   default:
     resources:
-      limits: {cpu: 2, memory: 6Gi}
+      limits: {cpu: 2, memory: 8Gi}
 bridges:
   bluesky:
     enabled: true
