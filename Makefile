@@ -14,9 +14,10 @@ test: .venv/installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/lint-imports
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m "not slow"
 
 chaos: .venv/installed-dev
+	$(BIN)/pytest -m slow
 	$(BIN)/python -m tests.chaos --seed $(SEED)
 
 install: .venv/installed

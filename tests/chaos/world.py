@@ -55,7 +55,8 @@ class Restartable:
 
 
 def broker_cluster(folder, count):
-    ports, controllers, cluster = *([free_port() for _ in range(count)] for _ in range(2)), uuid.uuid4()
+    free = list({free_port() for _ in range(4 * count)})  # The same one may come twice.
+    ports, controllers, cluster = free[:count], free[count : 2 * count], uuid.uuid4()
 
     def broker(number):
         (home := folder / f"broker-{number}").mkdir()

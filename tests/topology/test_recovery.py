@@ -108,6 +108,7 @@ def test_rescore_gives_posts_their_image_by_time_and_status(settings, switches, 
     assert (second["version"], second["revision"]) == (first["version"], 1)
 
 
+@pytest.mark.slow
 def test_a_post_that_hangs_the_model_is_found_among_the_healthy(settings, switches):
     posts = text_posts(100)
     produce(settings, [*posts[:10], {"id": "x", "text": "hangs-the-model"}, *posts[10:]], partition=0)
@@ -119,6 +120,7 @@ def test_a_post_that_hangs_the_model_is_found_among_the_healthy(settings, switch
     assert [(each["reason"], each["offset"]) for each in letters(settings)] == [("crashed", 10)]
 
 
+@pytest.mark.slow
 def test_a_model_that_crashes_on_everything_stops_the_service_and_blames_no_post(settings, switches):
     produce(settings, posts := text_posts(30))
     environment = sabotaged(switches)

@@ -102,7 +102,11 @@ def test_the_way_of_a_post(settings, labelled, host, tmp_path):
     )
     schema = jsonschema.Draft202012Validator(json.loads((SCHEMAS / "verdict.schema.json").read_text()))
     assert all(map(schema.is_valid, verdicts(settings)))
-    logged = [json.loads(line)["event"] for line in (tmp_path / "stderr").read_text().splitlines()]
+    logged = [
+        json.loads(line)["event"]
+        for line in (tmp_path / "stderr").read_text().splitlines()
+        if "% full" not in line
+    ]
     assert "detector started" in logged
 
 
