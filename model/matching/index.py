@@ -15,7 +15,7 @@ from model.matching.keys import WIDTH, keys
 LISTS = 256
 EXACT_UP_TO = 40 * LISTS
 """Beyond so many pictures there are enough to learn a compression from."""
-SCANNED = 96_000
+SCANNED = 128_000
 """The most keys that a search reads, for a picture and again for its mirror image."""
 LEAST_SIMILARITY = 0.4
 MISSES = 3
