@@ -81,11 +81,13 @@ class PictureIndex:
     def _proposals(self, wanted: Floats) -> Iterator[tuple[int, int]]:
         """Which of the keys, and a number near it. The nearest come first."""
         faiss.omp_set_num_threads(1)
-        given, count = 0, 8
+        given, count = set[tuple[int, int]](), 8  # Not their number: ties may swap places in a wider search.
         while True:
             similarities, numbers = self._index.search(wanted, count)
-            for place in np.argsort(-similarities, axis=None, kind="stable")[given:count].tolist():
+            for place in np.argsort(-similarities, axis=None, kind="stable")[:count].tolist():
                 if similarities.flat[place] < LEAST_SIMILARITY:
                     return
-                yield place // count, int(numbers.flat[place])
-            given, count = count, 16 * count
+                if (proposal := (place // count, int(numbers.flat[place]))) not in given:
+                    given.add(proposal)
+                    yield proposal
+            count *= 16

@@ -66,7 +66,7 @@ def test_each_image_encoder_gets_a_map_whose_sign_follows_the_score(kind, titles
     plain, reversed_ = explained(1), explained(-2)
     assert [each.title for each in plain.maps] == titles
     for one, other in zip(plain.maps, reversed_.maps, strict=True):
-        assert one.effects.any()
+        assert np.ptp(one.effects) > 0 if one.effects.size > 1 else one.effects.any()  # A tiny VGG has one.
         assert other.effects == pytest.approx(-2 * one.effects, rel=1e-3)
 
 

@@ -98,8 +98,7 @@ def test_the_index_finds_as_much_once_compressed_and_forgets_what_has_gone(monke
     for number in range(10, 400):
         stored[number] = None
         known.discard(number)
-    left = set(known.copies(copies[0]))
-    assert (left <= set(range(10)), len(left) >= 9) == (True, True)
+    assert set(known.copies(copies[0])) == set(range(10))
     assert known._index.ntotal < 600
 
 

@@ -67,7 +67,7 @@ def test_mediaeval_through_the_demo_and_through_score(mediaeval, tmp_path):
         assert verdict["images"][0] == streamed[verdict["post_id"]]["images"][0] | {"fingerprint": None}
     labels = [post["label"] == "fake" for post in posts]
     right = sum((verdict["p_fake"] > 0.5) == fake for verdict, fake in zip(scored, labels, strict=True))
-    assert float(re.search(r"accuracy +(\S+)", summary)[1]) == pytest.approx(right / 56, abs=0.02)
+    assert float(re.search(r"accuracy +(\S+)", summary)[1]) == pytest.approx(right / 56, abs=0.01)
 
 
 @pytest.mark.usefixtures("servers")

@@ -32,7 +32,11 @@ def write(file, posts):
 
 def findings(verdicts):
     return {
-        each["post_id"]: (each["verdict"], each["version"], [image["sha256"] for image in each["images"]])
+        each["post_id"]: (
+            each["verdict"],
+            each["version"],
+            [image | {"fingerprint": None} for image in each["images"]],
+        )
         for each in verdicts
     }
 
