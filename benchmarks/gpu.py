@@ -24,8 +24,9 @@ import torch
 from model.bundle import Bundle
 from model.runtimes.base import collate
 from model.runtimes.choose import ModelSettings, load_scorer
-from model.runtimes.parity import LEAST_WEIGHT, TOLERANCE
+from model.runtimes.parity import LEAST_WEIGHT
 from model.runtimes.reference import ReferenceRuntime
+from model.tuning import TOLERANCE
 from tests import random_encoders
 from tests.made_up import WORDS, labelled_posts, write_posts
 from topology.inprocess import score_files

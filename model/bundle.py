@@ -19,6 +19,7 @@ from model.networks.config import NetworkConfig
 from model.presets import PRESETS
 from model.schema import Section
 from model.training.recipe import Recipe
+from model.tuning import Tuning
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -29,6 +30,7 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
 SEEN = "seen.safetensors"
+RANGES = "ranges.safetensors"
 CARD = "README.md"
 CHECKPOINT = "checkpoint.pt"
 """Only while the folder is being trained."""
@@ -85,6 +87,13 @@ class Manifest(Section):
     weights_sha256: str
     self_test: dict[str, list[float]]
     """Each signal in fp32, on `model.runtimes.parity.probes`."""
+    tuning: Tuning | None = None
+
+    @property
+    def checksums(self) -> dict[str, str]:
+        """By the file's name."""
+        ranges = self.tuning and self.tuning.ranges_sha256
+        return {WEIGHTS: self.weights_sha256} | ({RANGES: ranges} if ranges else {})
 
     @model_validator(mode="after")
     def _signals_agree(self) -> Self:
@@ -113,7 +122,7 @@ class Bundle:
         shipped = {path.parent.name: path.parent for path in SHIPPED.glob(f"*/{MANIFEST}")}
         folder, url = shipped.get(name_or_folder) or Path(name_or_folder).expanduser().resolve(), None
         if "://" in name_or_folder:
-            folder, url = downloaded(name_or_folder, MANIFEST, [WEIGHTS], [SEEN, CARD])
+            folder, url = downloaded(name_or_folder, MANIFEST, [WEIGHTS], [SEEN, RANGES, CARD])
         if not (folder / MANIFEST).is_file():
             if name_or_folder.partition(":")[0] in PRESETS:
                 raise HoaxwatchError(
@@ -129,8 +138,9 @@ class Bundle:
             if isinstance(content, dict) and content.get("format", FORMAT) != FORMAT:
                 raise HoaxwatchError(f"the bundle {folder} has format {content['format']}: upgrade hoaxwatch")
             manifest = Manifest.model_validate(content)
-            if hashlib.sha256((folder / WEIGHTS).read_bytes()).hexdigest() != manifest.weights_sha256:
-                raise ValueError(f"{WEIGHTS} does not match its checksum")
+            for name, checksum in manifest.checksums.items():
+                if hashlib.sha256((folder / name).read_bytes()).hexdigest() != checksum:
+                    raise ValueError(f"{name} does not match its checksum")
         except (OSError, ValueError) as error:
             cause = describe(error) if isinstance(error, ValidationError) else error
             if url:  # As when it was caught in the middle of an upload.

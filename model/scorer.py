@@ -15,8 +15,9 @@ from model.calibration import Label
 from model.errors import ModelBroke
 from model.preprocess import blank_image, clean_text, decode_image
 from model.runtimes.base import Modality, Row, Runtime
-from model.runtimes.parity import TOLERANCE, self_test
+from model.runtimes.parity import self_test
 from model.tokens import Tokenise
+from model.tuning import TOLERANCE
 
 
 @dataclass(frozen=True, slots=True)

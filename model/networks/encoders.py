@@ -93,23 +93,24 @@ class ImageEncoder(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         feature_map: Tensor = self.model(images)
-        return feature_map.mean((2, 3)) if self.pooled else feature_map.flatten(2).transpose(1, 2)
+        return feature_map.mean((2, 3)) if self.pooled else feature_map.permute(0, 2, 3, 1).flatten(1, 2)
 
 
 class Normalise(nn.Module):
     """Bytes as decoded (batch x height x width x 3) to what an encoder was trained on."""
 
-    mean: Tensor
+    shift: Tensor
     scale: Tensor
 
     def __init__(self, mean: Sequence[float], std: Sequence[float], size: int) -> None:
         super().__init__()
         self.size = size
-        self.register_buffer("mean", 255 * torch.tensor(mean), persistent=False)
-        self.register_buffer("scale", 1 / (255 * torch.tensor(std)), persistent=False)
+        centre, spread = (torch.tensor(each)[:, None, None] for each in (mean, std))
+        self.register_buffer("shift", -centre / spread, persistent=False)
+        self.register_buffer("scale", 1 / (255 * spread), persistent=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        picture = ((pixels.to(self.mean.dtype) - self.mean) * self.scale).permute(0, 3, 1, 2)
+        picture = pixels.permute(0, 3, 1, 2).to(self.scale.dtype) * self.scale + self.shift
         if pixels.shape[1] == self.size:
             return picture
         return functional.interpolate(picture, (self.size, self.size), mode="bilinear", antialias=True)

@@ -1,26 +1,29 @@
-"""Picks the fastest runtime that passes a bundle's self-test on this machine."""
+"""Picks the fastest runtime that keeps a bundle's answers on this machine."""
 
 import ctypes
 import hashlib
 import importlib.metadata
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterator
+from functools import partial
+from itertools import product
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import structlog
 from pydantic import AfterValidator, Field
 
-from model.bundle import Bundle
+from model.bundle import RANGES, Bundle
 from model.download import refuse_secrets
 from model.errors import HoaxwatchError
 from model.files import cached_folder
 from model.presets import DEFAULT
 from model.runtimes.base import Runtime
 from model.runtimes.compiling import compile_apart
-from model.runtimes.parity import TOLERANCE, self_test
+from model.runtimes.parity import self_test
 from model.schema import Section
 from model.scorer import Scorer
 from model.tokens import tokeniser
+from model.tuning import TOLERANCE
 
 log = structlog.get_logger()
 
@@ -61,45 +64,75 @@ def load_scorer(settings: ModelSettings, device: Device, threads: int) -> Scorer
 
 
 def _candidates(bundle: Bundle, settings: ModelSettings, device: Device, threads: int) -> Iterator[Runtime]:
-    if settings.runtime == "reference":
+    if settings.runtime == "auto":
+        yield from (each.load() for each in allowed_runtimes(bundle, threads, device))
+    if settings.runtime == "reference" or device == "cuda":
         import torch
 
         from model.runtimes.reference import ReferenceRuntime
 
         torch.set_num_threads(threads)
         yield ReferenceRuntime(bundle.network(), device)
-    elif device == "cuda":
+
+
+class Option(NamedTuple):
+    name: str
+    in_int8: bool
+    load: Callable[[], Runtime]
+
+
+def fast_runtimes(bundle: Bundle, threads: int, devices: Container[str]) -> Iterator[Option]:
+    """All that the bundle can have on these devices, fastest first."""
+    if "cuda" in devices:
         from model.runtimes.cuda import CudaRuntime
 
-        yield CudaRuntime(bundle.network(), bundle.manifest.network.example())
-    else:
-        from model.runtimes.cpu import CpuRuntime, precisions
+        example = bundle.manifest.network.example()
+        yield Option(CudaRuntime.name, False, lambda: CudaRuntime(bundle.network(), example))
+    if "cpu" in devices:
+        from model.runtimes import cpu
 
-        graphs = compiled_graphs(bundle)
-        yield from (CpuRuntime(graphs, precision, threads) for precision in precisions())
+        def load(precision: cpu.Precision, in_int8: bool) -> Runtime:
+            return cpu.CpuRuntime(
+                compiled_graphs(bundle, in_int8=in_int8), precision, threads, in_int8=in_int8
+            )
+
+        can_int8 = RANGES in bundle.manifest.checksums and cpu.has_fast_int8()
+        for precision, in_int8 in product(cpu.precisions(), [True, False] if can_int8 else [False]):
+            yield Option(
+                cpu.runtime_name(precision, in_int8=in_int8), in_int8, partial(load, precision, in_int8)
+            )
 
 
-def compiled_graphs(bundle: Bundle) -> Path:
+def allowed_runtimes(bundle: Bundle, threads: int, device: Device) -> Iterator[Option]:
+    """None that failed on real posts. Int8 must have passed there, as the self-test is too small for it."""
+    tuning = bundle.manifest.tuning
+    for option in fast_runtimes(bundle, threads, [device]):
+        holds = tuning.holds(option.name) if tuning else None
+        if holds or (holds is None and not option.in_int8):
+            yield option
+
+
+def compiled_graphs(bundle: Bundle, *, in_int8: bool = False) -> Path:
     """The folder of the bundle's OpenVINO graphs, made on first use."""
 
     def compile_into(folder: Path) -> None:
         bundle.manifest.network.fetch_encoders()
-        compile_apart(bundle.id, "model.runtimes.export", str(bundle.folder), folder)
+        compile_apart(bundle.id, "model.runtimes.export", str(bundle.folder), folder, *["int8"] * in_int8)
 
-    return cached_folder(f"compiled/{_compilation_key(bundle)}", compile_into)
+    return cached_folder(f"compiled/{_compilation_key(bundle, in_int8)}", compile_into)
 
 
-def _compilation_key(bundle: Bundle) -> str:
+def _compilation_key(bundle: Bundle, in_int8: bool) -> str:
     """Changes with all that shapes the graphs: weights, sizes, encoders, our code and OpenVINO's."""
     manifest, here = bundle.manifest, Path(__file__).parent
     sources = [
         *sorted(here.with_name("networks").glob("*.py")),
-        here / "export.py",
+        *(here / name for name in ["export.py", *["int8.py", "resnet.py"] * in_int8]),
         here.with_name("tokens.py"),
     ]
     folders = [Path(each.name) for each in manifest.network.encoders.values() if each.is_folder]
     parts = [
-        manifest.weights_sha256,
+        manifest.checksums if in_int8 else manifest.weights_sha256,
         manifest.network.model_dump_json(),
         importlib.metadata.version("openvino"),
         [source.read_bytes() for source in sources],

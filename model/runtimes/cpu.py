@@ -25,9 +25,20 @@ def precisions() -> list[Precision]:
     return ["bf16", "f32"] if preferred == openvino.Type.bf16 else ["f32"]
 
 
+def has_fast_int8() -> bool:
+    """Without VNNI, an x86 processor adds up products of bytes in 16 bits, which overflow."""
+    about = Path("/proc/cpuinfo")
+    return about.exists() and "_vnni" in about.read_text()
+
+
+def runtime_name(precision: Precision, *, in_int8: bool) -> str:
+    return f"openvino-int8-{precision}" if in_int8 else f"openvino-{precision}"
+
+
 class CpuRuntime:
-    def __init__(self, graphs: Path, precision: Precision, threads: int) -> None:
-        self.name = f"openvino-{precision}"
+    def __init__(self, graphs: Path, precision: Precision, threads: int, *, in_int8: bool = False) -> None:
+        """With graphs `in_int8`, `precision` is that of all else."""
+        self.name = runtime_name(precision, in_int8=in_int8)
         self._length_step = LENGTH_STEP[precision]
         core = openvino.Core()
         options = {

@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from timm.models import ResNet
 from torch import Tensor, nn
-from torch.fx.experimental.optimization import fuse
 
-from model.networks.encoders import ImageEncoder
 from model.networks.stages import Network, Part
 from model.runtimes.base import Branch, Fused, Modality, Row
+from model.runtimes.cudnn import fuse_blocks
 
 BATCH_SIZES = (1, 4, 8, 16, 32, 64, 128)
 
@@ -95,9 +93,7 @@ class CudaRuntime:
 
 
 def _converted(network: Network) -> Network:
-    for module in list(network.eval().modules()):
-        if isinstance(module, ImageEncoder) and isinstance(module.model, ResNet):  # A VGG cannot be traced.
-            module.model = fuse(module.model)
+    fuse_blocks(network.eval())
     for module in network.cuda().modules():
         if not isinstance(module, nn.BatchNorm1d):  # A variance can pass 65,504, the most that fp16 holds.
             module._apply(lambda each: each.half() if each.is_floating_point() else each, recurse=False)

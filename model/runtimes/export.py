@@ -1,4 +1,4 @@
-"""Turns a network's branches into OpenVINO graphs: `python -m model.runtimes.export BUNDLE FOLDER`."""
+"""Turns a network's branches into OpenVINO graphs: `python -m model.runtimes.export BUNDLE FOLDER [int8]`."""
 
 import sys
 from collections.abc import Mapping
@@ -8,11 +8,13 @@ from typing import Any
 import openvino
 import torch
 from numpy.typing import NDArray
+from safetensors.torch import load
 from torch.export import Dim
 
-from model.bundle import Bundle
+from model.bundle import RANGES, Bundle
 from model.errors import HoaxwatchError
 from model.networks.stages import Network
+from model.runtimes.int8 import quantise
 
 
 @torch.no_grad()
@@ -44,6 +46,9 @@ def export(network: Network, example: Mapping[str, NDArray[Any]], folder: Path) 
 if __name__ == "__main__":
     try:
         bundle = Bundle.open(sys.argv[1])
-        export(bundle.network(), bundle.manifest.network.example(), Path(sys.argv[2]))
+        network = bundle.network()
+        if "int8" in sys.argv[3:]:
+            quantise(network, load(bundle.read(RANGES)))
+        export(network, bundle.manifest.network.example(), Path(sys.argv[2]))
     except HoaxwatchError as error:
         sys.exit(str(error))

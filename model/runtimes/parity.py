@@ -11,8 +11,6 @@ from model.preprocess import blank_image
 from model.runtimes.base import Modality, Row, Runtime
 from model.tokens import Tokenise
 
-TOLERANCE = 0.01
-"""How far a runtime may move p_fake, on average."""
 LEAST_WEIGHT = 0.1
 """The logit is checked even where calibration gives it little say, as it tells when an encoder is another."""
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from model.bundle import CARD, MANIFEST, Bundle, Manifest, Side
 from model.calibration import Calibration
 from model.metrics import Metrics
+from model.tuning import Tuning
 
 COLUMNS = {
     "accuracy": "accuracy",
@@ -52,6 +53,8 @@ def card(manifest: Manifest) -> str:
     if test := manifest.test:
         rows = [("all", test.results), *([("without the overlap", test.unseen)] if test.unseen else [])]
         paragraphs += [f"It was tested on {_described(test.data)}. Each post counts.", _table("test", rows)]
+    if manifest.tuning:
+        paragraphs += _runtimes(manifest.tuning)
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 
@@ -72,6 +75,39 @@ def _verdicts(calibration: Calibration) -> Iterator[str]:
             )
 
 
+def _runtimes(tuning: Tuning) -> list[str]:
+    rows = [
+        [
+            f"`{_plain(runtime)}`",
+            evidence,
+            f"{each.posts:,}",
+            f"{each.mean_change:.4f}",
+            f"{each.same_side:.2%}",
+            f"{each.accuracy_change:+.4f}",
+            "yes" if tuning.holds(runtime) else "no",
+        ]
+        for runtime, trials in tuning.parity.items()
+        for evidence, each in trials.items()
+    ]
+    titles = [
+        "runtime",
+        "evidence",
+        "posts",
+        "mean change of `p_fake`",
+        "same side",
+        "change of accuracy",
+        "used",
+    ]
+    ranges = f" Its int8 ranges, for the {' and the '.join(tuning.int8)}, are from other posts." * bool(
+        tuning.int8
+    )
+    return [
+        "## Runtimes",
+        f"Each was held against fp32 on {_plain(tuning.data)}.{ranges}",
+        _markdown(titles, rows),
+    ]
+
+
 def _described(side: Side) -> str:
     more = ["..."] if len(side.events) > MOST_EVENTS else []
     events = ", ".join([*map(_plain, side.events[:MOST_EVENTS]), *more])
@@ -84,10 +120,15 @@ def _described(side: Side) -> str:
 
 
 def _table(title: str, rows: Iterable[tuple[str, Metrics]]) -> str:
-    lines = [[title, "posts", *COLUMNS.values()], ["---"] * (len(COLUMNS) + 2)]
-    for name, metrics in rows:
-        lines.append([name, f"{metrics.posts:,}", *(str(getattr(metrics, each) or "-") for each in COLUMNS)])
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    cells = [
+        [name, f"{metrics.posts:,}", *(str(getattr(metrics, each) or "-") for each in COLUMNS)]
+        for name, metrics in rows
+    ]
+    return _markdown([title, "posts", *COLUMNS.values()], cells)
+
+
+def _markdown(titles: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(line)} |" for line in [titles, ["---"] * len(titles), *rows])
 
 
 def _plain(text: str) -> str:

@@ -131,7 +131,8 @@ def recalibrate(bundle: Bundle, posts: Posts, aims: Aims, out: Path, shop: Works
         folds=1,
         results={evidence: judged(each, calibration) for evidence, each in predictions.items()},
     )
-    changes = {"name": out.resolve().name, "calibration": calibration, "validation": validation, "test": None}
+    changes = {"name": out.resolve().name, "calibration": calibration, "validation": validation}
+    changes |= {"test": None, "tuning": None}  # Both were of the old probabilities.
     return save_bundle(out, bundle.manifest.model_copy(update=changes), files)
 
 

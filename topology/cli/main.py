@@ -290,6 +290,23 @@ def calibrate(
     calibrate_bundle(to_learn_from(posts, settings, reviews=reviews), out, rates, archive, settings)
 
 
+@app.command()
+def tune(
+    out: NewBundle,
+    posts: Labelled = None,
+    reviews: Reviews = False,
+    model: Model = None,
+    archive: ImageArchive = None,
+    dialect: Format = None,
+    config: Config = None,
+) -> None:
+    """Try a model's fast runtimes on your labelled posts, and add int8 if it keeps the answers."""
+    settings = settings_of(config, model={"bundle": model}, posts={"format": dialect})
+    from topology.cli.train import to_learn_from, tune_bundle
+
+    tune_bundle(to_learn_from(posts, settings, reviews=reviews), out, archive, settings)
+
+
 def main() -> None:
     from topology.signals import stop_on_signals
 

@@ -1,4 +1,4 @@
-"""`train` and `calibrate`: they read the posts, show progress, and print the new bundle's card."""
+"""`train`, `calibrate` and `tune`: they read the posts, show progress, and print the new bundle's card."""
 
 import asyncio
 import sys
@@ -139,6 +139,17 @@ def calibrate_bundle(
 
     with session(settings, archive) as work:
         _show(recalibrate(bundle, work.read(files, bundle.manifest.network.image_size), aims, out, work.shop))
+
+
+def tune_bundle(patterns: Sequence[str], out: Path, archive: Path | None, settings: Settings) -> None:
+    files, bundle = post_files(patterns, settings.posts), Bundle.open(settings.model.bundle)
+    _require_empty(out)
+
+    from model.training.tune import tune
+
+    with session(settings, archive) as work:
+        posts = work.read(files, bundle.manifest.network.image_size)
+        _show(tune(bundle, posts.name, posts.examples, out, best_device(), work.shop.progress))
 
 
 def _require_empty(out: Path) -> None:

@@ -12,7 +12,7 @@ from rich.console import Console
 
 from model.bundle import Bundle
 from model.matching.meaning import compiled_encoder
-from model.runtimes.choose import best_device, compiled_graphs
+from model.runtimes.choose import allowed_runtimes, best_device, compiled_graphs
 from topology.demo.service import Service, running_console, running_service
 from topology.local.servers import Servers, local_servers
 from topology.settings import Settings
@@ -44,7 +44,7 @@ def prepare_model(settings: Settings) -> None:
     bundle.manifest.network.fetch_encoders()  # Outside a step, whose spinner would hide the progress bars.
     if settings.model.runtime == "auto" and best_device() == "cpu":
         with step(f"Preparing the model {bundle.id}"):
-            compiled_graphs(bundle)
+            compiled_graphs(bundle, in_int8=next(allowed_runtimes(bundle, 1, "cpu")).in_int8)
 
 
 def prepare_reviews(settings: Settings) -> None:
