@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,6 +56,8 @@ class Scorer:
         self.model = bundle.id
         self.runtime = runtime
         self.cache = FeatureCache(cache_bytes)
+        # Reposts that come before the first of them is encoded share its pixels.
+        self._decoded, self._shares = WeakValueDictionary[str, NDArray[np.uint8]](), cache_bytes > 0
         self.hits, self.misses = Counter[Modality](), Counter[Modality]()
         self.modalities = bundle.manifest.network.modalities
         self._manifest = bundle.manifest
@@ -79,7 +82,11 @@ class Scorer:
         key = f"image:{sha256}"
         if (features := self.cache.get(key)) is not None:
             return Input(key, features, encoded=True)
-        return Input(key, (decode_image(data, self._size),), encoded=False)
+        if (pixels := self._decoded.get(key)) is None:
+            pixels = decode_image(data, self._size)
+            if self._shares:
+                self._decoded[key] = pixels
+        return Input(key, (pixels,), encoded=False)
 
     def score(self, batch: Sequence[Prepared]) -> list[Score]:
         images = self._features("image", [post.image for post in batch])

@@ -3,8 +3,11 @@
 import asyncio
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -30,10 +33,17 @@ async def abandonable(call: Callable[[], T]) -> T:
 
 
 class Pool:
-    """A pool of threads that can tell when one of them hangs."""
+    """Threads for one event loop, which can tell when one of them hangs.
+
+    Calls go to the threads, and results come back, in as large lots as are waiting. Handing each over by
+    itself, as `run_in_executor` does, costs more than tokenising a post.
+    """
 
     def __init__(self, threads: int, name: str) -> None:
-        self._executor = ThreadPoolExecutor(threads, name)
+        self._executor, self._free = ThreadPoolExecutor(threads, name), threads
+        self._calls = deque[tuple[asyncio.Future[Any], Callable[[], Any]]]()
+        self._results: list[tuple[asyncio.Future[Any], Callable[[Any], None], Any]] = []
+        self._lock = threading.Lock()
         self._busy_since: dict[int, float] = {}
 
     @property
@@ -43,14 +53,49 @@ class Pool:
         return now - min([now, *self._busy_since.copy().values()])
 
     def run(self, call: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
-        def timed() -> T:
-            self._busy_since[threading.get_ident()] = time.monotonic()
-            try:
-                return call(*arguments)
-            finally:
-                del self._busy_since[threading.get_ident()]
+        future = asyncio.get_running_loop().create_future()
+        with self._lock:
+            self._calls.append((future, partial(call, *arguments)))
+            if self._free:
+                self._free -= 1
+                self._executor.submit(self._work)
+        return future
 
-        return asyncio.wrap_future(self._executor.submit(timed))
+    def _work(self) -> None:
+        while True:
+            with self._lock:
+                if not self._calls:
+                    self._free += 1
+                    return
+                future, call = self._calls.popleft()
+            if not future.cancelled():
+                self._answer(future, call)
+
+    def _answer(self, future: asyncio.Future[T], call: Callable[[], T]) -> None:
+        self._busy_since[threading.get_ident()] = time.monotonic()
+        try:
+            self._hand_back(future, future.set_result, call())
+        except BaseException as error:  # A panic in a Rust library is no Exception.
+            self._hand_back(future, future.set_exception, error)
+        finally:
+            del self._busy_since[threading.get_ident()]
+
+    def _hand_back(self, future: asyncio.Future[Any], settle: Callable[[Any], None], outcome: Any) -> None:
+        with self._lock:
+            self._results.append((future, settle, outcome))
+            is_first = len(self._results) == 1
+        if is_first:
+            with suppress(RuntimeError):  # The loop has closed.
+                future.get_loop().call_soon_threadsafe(self._deliver)
+
+    def _deliver(self) -> None:
+        with self._lock:
+            results, self._results = self._results, []
+        for future, settle, outcome in results:
+            if not future.cancelled():
+                settle(outcome)
 
     def close(self) -> None:
+        with self._lock:
+            self._calls.clear()
         self._executor.shutdown(wait=False, cancel_futures=True)

@@ -37,11 +37,13 @@ def collate(rows: Sequence[Row]) -> list[NDArray[Any]]:
     return [stack(column) for column in zip(*rows, strict=True)]
 
 
-def stack(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+def stack(arrays: Sequence[NDArray[Any]], step: int = 1) -> NDArray[Any]:
+    """Padded to the longest, rounded up to a multiple of `step`."""
     shapes = {array.shape for array in arrays}
-    if len(shapes) == 1:
-        return np.stack(arrays)
-    batch = np.zeros((len(arrays), *max(shapes)), arrays[0].dtype)
+    if len(shapes) == 1 and step == 1:
+        return np.array(arrays)
+    longest, *rest = max(shapes)
+    batch = np.zeros((len(arrays), longest + -longest % step, *rest), arrays[0].dtype)
     for slot, array in zip(batch, arrays, strict=True):
         slot[: len(array)] = array
     return batch

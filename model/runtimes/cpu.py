@@ -1,22 +1,25 @@
 """The CPU runtime: OpenVINO, running the graphs that `export` wrote."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import openvino
+from numpy.typing import NDArray
 
-from model.runtimes.base import Branch, Fused, Modality, Row, collate, scatter
+from model.runtimes.base import Branch, Fused, Modality, Row, scatter, stack
 
 Precision = Literal["bf16", "f32"]
 
 BATCH: dict[Branch, int] = {"image": 8, "text": 16, "joint": 64}
 """Larger batches are no faster for each post, and their working memory is never given back."""
-LENGTH_STEP: dict[Precision, int] = {"bf16": 16, "f32": 8}
-"""A text is padded to a multiple of this, and runs with others of its length. In bf16, a length that leaves
-part of a vector register empty is rounded differently, which could tip a verdict at its threshold."""
+LENGTH_STEP: dict[Branch, int] = {"image": 1, "text": 8, "joint": 16}
+"""Texts are padded to a multiple of this, and each is encoded with others of its own length. In the joint
+branch all lengths meet. There, one that left part of a vector register empty would be rounded differently,
+and a post's company could tip its verdict."""
 
 
 def precisions() -> list[Precision]:
@@ -39,7 +42,6 @@ class CpuRuntime:
     def __init__(self, graphs: Path, precision: Precision, threads: int, *, in_int8: bool = False) -> None:
         """With graphs `in_int8`, `precision` is that of all else."""
         self.name = runtime_name(precision, in_int8=in_int8)
-        self._length_step = LENGTH_STEP[precision]
         core = openvino.Core()
         options = {
             "INFERENCE_NUM_THREADS": threads,
@@ -52,29 +54,32 @@ class CpuRuntime:
             for branch in get_args(Branch)
             if (graphs / f"{branch}.xml").exists()
         }
+        self._steps = {
+            branch: [LENGTH_STEP[branch] if _has_length(each) else 1 for each in request.model_inputs]
+            for branch, request in self._requests.items()
+        }
 
     def encode(self, modality: Modality, rows: Sequence[Row]) -> list[Row]:
-        if modality == "text":
-            rows = [
-                tuple(np.pad(array, (0, -len(array) % self._length_step)) for array in row) for row in rows
-            ]
         by_length = defaultdict(list)
         for index, row in enumerate(rows):
-            by_length[len(row[0])].append(index)
+            by_length[-len(row[0]) // LENGTH_STEP[modality]].append(index)
         features: dict[int, Row] = {}
         for indices in by_length.values():
-            features.update(
-                zip(indices, self._run(modality, [rows[index] for index in indices]), strict=True)
-            )
+            batches = self._run(modality, [rows[index] for index in indices])
+            features.update(zip(indices, chain.from_iterable(map(scatter, batches)), strict=True))
         return [features[index] for index in range(len(rows))]
 
     def fuse(self, rows: Sequence[Row]) -> Fused:
-        return Fused(*collate(self._run("joint", rows)))
+        batches = [[output.copy() for output in outputs] for outputs in self._run("joint", rows)]
+        return Fused(*map(np.concatenate, zip(*batches, strict=True)))
 
-    def _run(self, branch: Branch, rows: Sequence[Row]) -> list[Row]:
-        results = []
+    def _run(self, branch: Branch, rows: Sequence[Row]) -> Iterator[Sequence[NDArray[Any]]]:
+        """The outputs of each batch, which the next overwrites."""
         for start in range(0, len(rows), BATCH[branch]):
-            inputs = collate(rows[start : start + BATCH[branch]])
-            outputs = self._requests[branch].infer(inputs, share_inputs=True, share_outputs=True)
-            results += scatter(outputs.to_tuple())
-        return results
+            columns = zip(*rows[start : start + BATCH[branch]], strict=True)
+            inputs = [*map(stack, columns, self._steps[branch])]
+            yield self._requests[branch].infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
+
+
+def _has_length(port: Any) -> bool:
+    return any(axis.is_dynamic for axis in list(port.partial_shape)[1:])

@@ -23,13 +23,37 @@ STRIKES = 3
 WAIT_PER_STRIKE_S = 1
 
 
+class Floor:
+    """Any number of events may enter it together, but none while one has it `cleared`."""
+
+    def __init__(self) -> None:
+        self._door, self._quiet = asyncio.Lock(), asyncio.Event()
+        self._at_work = 0
+
+    async def __aenter__(self) -> None:
+        await self._door.acquire()
+        self._at_work += 1
+        self._door.release()
+
+    async def __aexit__(self, *_: object) -> None:
+        self._at_work -= 1
+        if not self._at_work:
+            self._quiet.set()
+
+    @asynccontextmanager
+    async def cleared(self) -> AsyncIterator[None]:
+        async with self._door:
+            while self._at_work:
+                self._quiet.clear()
+                await self._quiet.wait()
+            yield
+
+
 class Isolation:
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
         self._squad = asyncio.Semaphore(SQUAD)
-        self._floor = asyncio.Lock()
-        self._at_work = 0
-        self._quiet = asyncio.Event()
+        self._floor = Floor()
 
     async def admit(self, event: Event) -> None:
         """Call it before any work on `event`. Raises BadEvent for a culprit."""
@@ -48,31 +72,17 @@ class Isolation:
         """For each step that runs native code on the event's bytes. Downloads need no guard."""
         if event.attempts >= ALONE_FROM:
             return self._alone(event)
-        return self._in_squad(event) if event.attempts else self._with_others()
-
-    @asynccontextmanager
-    async def _with_others(self) -> AsyncIterator[None]:
-        async with self._floor:
-            self._at_work += 1
-        try:
-            yield
-        finally:
-            self._at_work -= 1
-            self._quiet.set()
+        return self._in_squad(event) if event.attempts else self._floor
 
     @asynccontextmanager
     async def _in_squad(self, event: Event) -> AsyncIterator[None]:
-        async with self._squad, self._with_others(), self._on_trial(event):
+        async with self._squad, self._floor, self._on_trial(event):
             yield
 
     @asynccontextmanager
     async def _alone(self, event: Event) -> AsyncIterator[None]:
-        async with self._floor:
-            while self._at_work:
-                self._quiet.clear()
-                await self._quiet.wait()
-            async with self._on_trial(event):
-                yield
+        async with self._floor.cleared(), self._on_trial(event):
+            yield
 
     @asynccontextmanager
     async def _on_trial(self, event: Event) -> AsyncIterator[None]:

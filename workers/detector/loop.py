@@ -1,6 +1,7 @@
 """The detector: poll, parse, fetch, prepare, score, match, commit. Each event is a task of its own."""
 
 import asyncio
+import gc
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -90,6 +91,7 @@ class Detector:
         self._stopping = True
 
     async def run(self) -> None:
+        gc.freeze()  # Or every full collection would walk all that the imports and the model have made.
         try:
             async with asyncio.TaskGroup() as tasks:
                 helpers = [tasks.create_task(batcher.run()) for batcher in self._batchers]
@@ -112,6 +114,7 @@ class Detector:
         finally:
             for pool in self._pools:
                 pool.close()
+            gc.unfreeze()
 
     async def _answer(self, event: Event) -> None:
         outcomes: list[Outcome] = []

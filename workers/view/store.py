@@ -65,8 +65,8 @@ class Store:
             changes.multi()
             for verdict, text in verdicts:
                 if verdict.post_id not in ranks or verdict.rank > ranks[verdict.post_id]:
+                    self._write(changes, verdict, text, is_new=verdict.post_id not in ranks)
                     ranks[verdict.post_id] = verdict.rank
-                    self._write(changes, verdict, text)
             changes.hset(self._key("position"), mapping=dict(moved.items()))
             try:
                 changes.execute()
@@ -81,14 +81,15 @@ class Store:
         )
         return {verdict.post_id: verdict.rank for verdict in stored}
 
-    def _write(self, changes: redis.client.Pipeline, verdict: Verdict, text: bytes) -> None:
+    def _write(self, changes: redis.client.Pipeline, verdict: Verdict, text: bytes, *, is_new: bool) -> None:
         # A withdrawal is remembered, so that an earlier version that arrives late cannot revive the post.
         kind, other = ("withdrawn", "verdict") if verdict.verdict == "withdrawn" else ("verdict", "withdrawn")
         # From now, however old: in a refill, the version that it beat may not have expired yet.
         since = datetime.now(UTC) if kind == "withdrawn" else verdict.scored_at
         expiry = since + timedelta(days=self._settings.ttl_days)
         changes.set(self._key(kind, verdict.post_id), text, pxat=expiry)
-        changes.delete(self._key(other, verdict.post_id))
+        if not is_new:
+            changes.delete(self._key(other, verdict.post_id))
         changes.xadd(
             self._key("verdicts"),
             {"post_id": verdict.post_id, "json": text},

@@ -1,0 +1,79 @@
+"""The service by itself: what it costs beside the network, and what a second detector adds."""
+
+import json
+import os
+import statistics
+
+import psutil
+
+from benchmarks.race.track import pin
+from tests import made_up, tiny_models
+from tests.support import eventually
+from workers.view.store import Store
+
+POSTS, ROUNDS = 20_000, 3
+
+
+def overhead(track):
+    """Milliseconds of CPU for a post, by process, with a network so small that it is nearly free."""
+    labelled = made_up.labelled_posts(track.folder / "labelled", images=120)
+    with (
+        tiny_models.bundle(tiny_models.mfcan(track.folder), labelled, track.folder / "tiny") as bundle,
+        track.lane("hoaxwatch", model={"bundle": bundle.locator}) as lane,
+    ):
+        found = {}
+        for name, image in {"text": None, "text and a download": track.workloads.mediaeval()[0][1]}.items():
+            # Each post fetches the image under an address of its own, and finds its features cached.
+            runs = [
+                cost(
+                    lane,
+                    [
+                        (text, image and f"{image}?{n}")
+                        for n, (text, _) in enumerate(track.workloads.take("text only", POSTS))
+                    ],
+                )
+                for _ in range(ROUNDS)
+            ]
+            found[name] = {key: round(statistics.median(run[key] for run in runs), 3) for key in runs[0]}
+            print(name, runs, flush=True)
+        return found
+
+
+def cost(lane, posts):
+    store = Store(lane.settings.redis)
+    status = json.loads(eventually(store.status))
+    detector, indexer = (psutil.Process(each["pid"]) for each in (status["detectors"][0], status["indexer"]))
+
+    def clocks():
+        return {
+            "detector": sum(detector.cpu_times()[:2]),
+            "indexer": sum(indexer.cpu_times()[:2]),
+            "all": lane.cpu_s(),
+        }
+
+    before, rate = clocks(), lane.rate(posts)
+    last = [str(lane.sent - 1 - each) for each in range(lane.settings.topics.partitions)]
+    eventually(lambda: store.count(last) == len(last))
+    return {name: 1000 * (now - before[name]) / len(posts) for name, now in clocks().items()} | {
+        "posts_per_s": rate
+    }
+
+
+def scaling(track, model="mfcan-compact", posts_each=240):
+    """One detector on one core, and two on two. The servers and this program share those cores each time."""
+    every = os.sched_getaffinity(0)
+    cores, beside, found = sorted(every)[:2], [*track.processes, psutil.Process()], {1: [], 2: []}
+
+    def lane_of(count):
+        return track.lane(count, model={"bundle": model}, detectors={"min": count, "max": count, "cpus": 1})
+
+    with lane_of(1) as one, lane_of(2) as two:
+        for lane in (one, two) * (ROUNDS + 1):
+            pin([*beside, *lane.processes()], cores[: lane.name])
+            pin((two if lane is one else one).processes(), cores[1:])
+            found[lane.name].append(
+                round(lane.rate(track.workloads.take("distinct", lane.name * posts_each)), 1)
+            )
+        pin(beside, every)
+    print("detectors", found, flush=True)
+    return {str(count): rates[1:] for count, rates in found.items()}  # The first was while the group formed.
