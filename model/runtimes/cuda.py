@@ -79,10 +79,15 @@ class CudaRuntime:
     @torch.no_grad()
     def fuse(self, rows: Sequence[Row]) -> Fused:
         chunks = [
-            [output.float().cpu().numpy() for output in graph(chunk)]
+            [output.float().to("cpu", non_blocking=True) for output in graph(chunk)]
             for graph, chunk in self._plan("joint", rows)
         ]
-        return Fused(*map(np.concatenate, zip(*chunks, strict=True)))
+        done = torch.cuda.Event(blocking=True)  # Any other wait spins, on a core that could be decoding.
+        done.record()
+        done.synchronize()
+        return Fused(
+            *(np.concatenate([each.numpy() for each in column]) for column in zip(*chunks, strict=True))
+        )
 
     def _plan(self, branch: Branch, rows: Sequence[Row]) -> list[tuple[Graph, Sequence[Row]]]:
         chunks = [rows[start : start + BATCH_SIZES[-1]] for start in range(0, len(rows), BATCH_SIZES[-1])]
