@@ -72,9 +72,7 @@ def serve(bundle, posts):
             )
     plain = PlainLoop(bundle)
     rows = [*map(plain.prepare, posts[:BATCH])]
-    print(
-        f"  the plain loop: {rate(plain.score, rows)} posts/s for the network, {plain.rate(posts)} from JPEGs"
-    )
+    print(f"  the plain loop: {rate(plain.score, rows)} posts/s, and {plain.rate(posts)} from JPEGs")
 
 
 def measure(bundle, pairs):

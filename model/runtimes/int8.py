@@ -68,8 +68,10 @@ def measure(network: Network, modality: Modality, posts: Iterable[Mapping[str, T
 
 
 def _suits(layer: nn.Module, ranges: Tensor) -> bool:
-    """A convolution pads with zeros, so its bytes must count up from zero."""
-    return not isinstance(layer, nn.Conv2d) or (layer.groups == 1 and bool(ranges[0].min() >= 0))
+    if isinstance(layer, nn.Conv2d):  # It pads with zeros, so its bytes must count up from zero.
+        return layer.groups == 1 and bool(ranges[0].min() >= 0)
+    # A transformer's narrowing layers read rare, large values, and would make more error than all the rest.
+    return isinstance(layer, nn.Linear) and layer.in_features <= layer.out_features
 
 
 @torch.no_grad()

@@ -34,6 +34,8 @@ MEASURED, TRIED, LEAST_TRIED = 256, 600, 200
 REPOSTS = 3
 BATCH = 64
 CACHE_BYTES = 1 << 30
+EXACT = "openvino-f32"
+"""It is fp32 too, and what is left when all else fails."""
 
 Trials = dict[Evidence, list[Example]]
 
@@ -54,7 +56,7 @@ def tune(
     def tried(candidate: Bundle, *, in_int8: bool) -> dict[str, dict[Evidence, Parity]]:
         found, even = {}, bundle.manifest.calibration.aims.base_rate
         for each in fast_runtimes(candidate, threads, {"cpu", device}):
-            if each.in_int8 == in_int8:
+            if each.in_int8 == in_int8 and each.name != EXACT:
                 scores = _scores(bundle, each.load(), trials, progress)
                 found[each.name] = {
                     evidence: Parity.of(scores[evidence], exact[evidence], [post.fake for post in some], even)
@@ -69,14 +71,16 @@ def tune(
             update={"int8": modalities, "ranges_sha256": hashlib.sha256(content).hexdigest()}
         )
         with tempfile.TemporaryDirectory() as folder:
-            candidate = _saved(bundle, Path(folder), plan, {RANGES: content})
+            candidate = _saved(bundle, Path(folder, out.resolve().name), plan, {RANGES: content})
             if not (parity := tried(candidate, in_int8=True)):
                 log.info("this processor has no fast int8, so the bundle gets no ranges")
                 break
             plan = plan.model_copy(update={"parity": parity | tuning.parity})
             if any(map(plan.holds, parity)):
                 return _saved(bundle, out, plan, {RANGES: content})
-            log.info("int8 moves the answers too far", encoders=modalities, parity=repr(parity))
+            log.info(
+                "int8 moves the answers too far", encoders=modalities, **plan.model_dump(include={"parity"})
+            )
             shutil.rmtree(compiled_graphs(candidate, in_int8=True))
     return _saved(bundle, out, tuning, {})
 
