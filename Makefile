@@ -1,10 +1,11 @@
 PYTHON ?= python3
 SEED ?= 1
+DATA ?= $(or $(HOAXWATCH_TEST_DATA),../shared)/data
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip
 INSTALL := $(PIP) install --constraint constraints.txt --editable
 
-.PHONY: demo test chaos install gpu-check
+.PHONY: demo test chaos install gpu-check bench
 
 demo: .venv/installed
 	$(BIN)/hoaxwatch demo --once
@@ -26,6 +27,9 @@ gpu-check: .venv/installed-dev
 	$(BIN)/pytest tests/model/test_runtimes.py tests/model/test_cuda_training.py -k cuda
 	$(BIN)/python -m benchmarks.gpu
 
+bench: .venv/installed-dev .venv-peers/installed
+	$(BIN)/python -m benchmarks.race $(DATA) $(PARTS)
+
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hoaxwatch needs Python 3.11 or later: try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
@@ -37,3 +41,9 @@ $(BIN)/pip:
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) '.[dev]'
 	@touch $@ .venv/installed
+
+.venv-peers/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-peers
+	grep -Ev '^(pydantic|rich)' constraints.txt > .venv-peers/constraints.txt
+	.venv-peers/bin/pip install --constraint .venv-peers/constraints.txt --editable '.[peers]'
+	@touch $@

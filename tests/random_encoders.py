@@ -55,9 +55,9 @@ def siglip(folder, text=TINY, vision=TINY_VISION):
     return _saved(transformers.SiglipModel, config, folder / "siglip")
 
 
-def resnet(folder, name="test_resnet"):
+def resnet(folder, name="test_resnet", **sizes):
     torch.manual_seed(0)
-    network = timm.create_model(name, zero_init_last=False).train()
+    network = timm.create_model(name, zero_init_last=False, **sizes).train()
     with torch.no_grad():  # Batch statistics that fit the weights, so that features neither vanish nor swell.
         for layer in network.modules():
             if isinstance(layer, torch.nn.BatchNorm2d):
@@ -67,8 +67,13 @@ def resnet(folder, name="test_resnet"):
             [np.array(picture(seed, label, (96, 96))) for seed in range(4) for label in WORDS]
         )
         network(torch.from_numpy(pictures).permute(0, 3, 1, 2) / 64 - 2)
-    timm.models.save_for_hf(network, str(folder / "resnet"), safe_serialization=True)
+    timm.models.save_for_hf(network, str(folder / "resnet"), model_args=sizes, safe_serialization=True)
     return Pretrained.named(str(folder / "resnet"))
+
+
+def bottlenecks(folder):
+    """A ResNet-50 in small, whose blocks are of the kind that the fast runtimes rework."""
+    return resnet(folder, "resnet50", layers=(2, 1, 1, 1), channels=(8, 8, 16, 16))
 
 
 def vgg(folder, tiny=True):

@@ -67,9 +67,7 @@ def serve(bundle, posts):
                 took = latencies(detectors, max(round(RUN_S * top), 2000))
                 top = len(took) / took.max()
             p50, p99 = 1000 * np.percentile(latencies(detectors, round(RUN_S * top / 2), top / 2), (50, 99))
-            print(
-                f"  {detectors} detectors: {top:.0f} posts/s; at half of that, p50 {p50:.0f}, p99 {p99:.0f} ms"
-            )
+            print(f"  {detectors} detectors: {top:.0f} posts/s; at half, p50 {p50:.0f}, p99 {p99:.0f} ms")
     plain = PlainLoop(bundle)
     rows = [*map(plain.prepare, posts[:BATCH])]
     print(f"  the plain loop: {rate(plain.score, rows)} posts/s, and {plain.rate(posts)} from JPEGs")

@@ -13,8 +13,8 @@ from benchmarks.race.workloads import Workloads
 
 PEERS = {"Quix Streams": "benchmarks.race.quix", "Ray Serve": "benchmarks.race.serve"}
 PYTHON = Path(__file__).parents[2] / ".venv-peers/bin/python"
-ROUNDS, RUN_S, LEAST_POSTS = 3, 4, 32
-TIMED_POSTS = 120
+ROUNDS, RUN_S, LEAST_POSTS = 3, 3, 16
+TIMED_POSTS = 100
 
 
 def race(track, model, precision):
@@ -69,18 +69,13 @@ def mediaeval(track, ours, peers, known):
 
 
 def latency(track, lanes, per_s):
-    """The median and p99 in milliseconds, with posts evenly spaced and with posts at seeded random times."""
-    rng, count, found = np.random.default_rng(0), TIMED_POSTS // 2, {}
-    for arrivals in ("even", "random"):
-        took = {lane.name: [] for lane in lanes}
-        for order in (lanes, lanes[::-1]):
-            gaps = np.ones(count) if arrivals == "even" else rng.exponential(size=count)
-            posts = track.workloads.take("distinct", count)
-            for lane in order:
-                took[lane.name] += [*lane.latencies(posts, gaps.cumsum() / gaps.mean() / per_s)]
-        found[arrivals] = {
-            name: (1000 * np.percentile(each, (50, 99))).round().tolist() for name, each in took.items()
-        }
+    """The median and p99 in milliseconds, with posts evenly spaced however late their verdicts are."""
+    took, count = {lane.name: [] for lane in lanes}, TIMED_POSTS // 2
+    for order in (lanes, lanes[::-1]):
+        posts = track.workloads.take("distinct", count)
+        for lane in order:
+            took[lane.name] += [*lane.latencies(posts, np.arange(1, count + 1) / per_s)]
+    found = {name: (1000 * np.percentile(each, (50, 99))).round().tolist() for name, each in took.items()}
     print("latency", found, flush=True)
     return found
 

@@ -20,7 +20,7 @@ from model.scorer import Scorer
 from model.tokens import tokeniser
 from topology.processes import usable_cores
 
-BATCHES = (4, 8, 16, 32)
+BATCHES = (4, 8, 16)
 
 
 class PlainRuntime:

@@ -11,7 +11,7 @@ from tests import made_up, tiny_models
 from tests.support import eventually
 from workers.view.store import Store
 
-POSTS, ROUNDS = 20_000, 3
+POSTS, ROUNDS = 10_000, 3
 
 
 def overhead(track):
@@ -59,7 +59,7 @@ def cost(lane, posts):
     }
 
 
-def scaling(track, model="mfcan-compact", posts_each=240):
+def scaling(track, model="mfcan-compact", posts_each=120):
     """One detector on one core, and two on two. The servers and this program share those cores each time."""
     every = os.sched_getaffinity(0)
     cores, beside, found = sorted(every)[:2], [*track.processes, psutil.Process()], {1: [], 2: []}

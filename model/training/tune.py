@@ -76,7 +76,7 @@ def tune(
                 log.info("this processor has no fast int8, so the bundle gets no ranges")
                 break
             plan = plan.model_copy(update={"parity": parity | tuning.parity})
-            if any(map(plan.holds, parity)):
+            if plan.holds(next(iter(parity))):  # The fastest, which is the one that would be used here.
                 return _saved(bundle, out, plan, {RANGES: content})
             log.info(
                 "int8 moves the answers too far", encoders=modalities, **plan.model_dump(include={"parity"})

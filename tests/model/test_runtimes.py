@@ -13,14 +13,18 @@ from model.runtimes.cuda import CudaRuntime
 from model.runtimes.parity import probe_signals
 from model.runtimes.reference import ReferenceRuntime
 from model.tokens import tokeniser
+from tests import random_encoders
 from tests.made_up import WORDS, picture
 from tests.tiny_models import SIZE
 
 
 @pytest.fixture(scope="module", params=["mfcan", "fndb", "fndb-siglip"])
-def config(request, configs):
+def config(request, configs, tmp_path_factory):
     """Its texts are long enough to be padded to more than one length."""
-    return configs[request.param].model_copy(update={"max_tokens": 72})
+    changes = {"max_tokens": 72}
+    if request.param == "mfcan":
+        changes["image_encoder"] = random_encoders.bottlenecks(tmp_path_factory.mktemp("encoders"))
+    return configs[request.param].model_copy(update=changes)
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+import weakref
 from collections import Counter
 from pathlib import Path
 
@@ -87,6 +88,14 @@ def test_repeats_are_encoded_once_and_score_the_same(tiny, monkeypatch, cache_mb
     assert counts == encodings
     assert first == again
     assert first[0] == first[2] != first[1]
+
+
+def test_reposts_that_wait_together_are_decoded_once(scorer):
+    first, second = (scorer.prepare(text, FAKE) for text in ("alien", "budget"))
+    assert first.image.row[0] is second.image.row[0]
+    pixels = weakref.ref(first.image.row[0])
+    del first, second
+    assert pixels() is None
 
 
 def test_eviction_between_preparing_and_scoring_is_harmless(scorer):

@@ -1,0 +1,137 @@
+"""The tables of docs/performance.md, each of which follows a comment with its function's name."""
+
+import json
+import re
+from pathlib import Path
+from statistics import median
+
+RESULTS = Path(__file__).with_name("results.json")
+PAGE = Path(__file__).parents[2] / "docs/performance.md"
+MODELS, PRECISIONS = ("mfcan-compact", "fndb-siglip"), ("fp32", "bf16")
+OURS, PEERS = "hoaxwatch", ("Quix Streams", "Ray Serve")
+WORKLOADS = {
+    "distinct": "**all distinct**",
+    "mediaeval": "MediaEval in order",
+    "weibo": "Weibo",
+    "large photos": "large photos",
+    "text only": "text only",
+}
+STEPS = {
+    "hash": "hashing the image",
+    "decode": "decoding it",
+    "fingerprint": "its fingerprint",
+    "tokenise": "tokenising",
+    "image": "the image's branch",
+    "text": "the text's branch",
+    "joint": "the joint branch",
+}
+
+
+def races(results, precision):
+    yield "model", "posts a second", OURS, *PEERS, "times the faster peer"
+    for model in MODELS:
+        for workload, title in WORKLOADS.items():
+            runs = results[f"race/{model}/{precision}"]["posts_per_s"][workload]
+            ours, *others = (median(runs[name]) for name in (OURS, *PEERS))
+            yield (
+                f"`{model}`",
+                title,
+                *(f"{each:.1f}" for each in (ours, *others)),
+                f"{ours / max(others):.2f}",
+            )
+
+
+def against_fp32(results):
+    return races(results, "fp32")
+
+
+def against_bf16(results):
+    return races(results, "bf16")
+
+
+def latency(results):
+    yield "model", "the faster peer", "posts a second", "ours: p50, p99", "the peer's", "share of its p99"
+    for model in MODELS:
+        for precision in PRECISIONS:
+            found = results[f"race/{model}/{precision}"]["latency"]
+            ours, theirs, peer = found[OURS], found[found["peer"]], f"{found['peer']}, {precision}"
+            times = ("{:.0f}, {:.0f} ms".format(*each) for each in (ours, theirs))
+            yield f"`{model}`", peer, found["posts_per_s"], *times, f"{ours[1] / theirs[1]:.2f}"
+
+
+def parity(results):
+    yield (
+        "model",
+        "test set",
+        "runtime",
+        "mean change of `p_fake`",
+        "same side",
+        "change of accuracy",
+        "same verdict",
+    )
+    for model in MODELS:
+        for name, found in results[f"score/{model}"].items():
+            if "same_side" in found:
+                cells = "{mean_change:.4f} {same_side:.1%} {accuracy_change:+.4f} {same_verdict:.1%}"
+                yield f"`{model}`", name, f"`{found['runtime']}`", *cells.format(**found).split()
+
+
+def steps(results):
+    yield "ms for a post", *(title for model in MODELS for title in (f"`{model}`", "at the limit"))
+    found = [results[f"steps/{model}"] for model in MODELS]
+    for step, title in STEPS.items():
+        yield title, *(cell for each in found for cell in (each["ms"][step], each["limit_ms"].get(step, "")))
+    yield "in all", *(f"{sum(each[key].values()):.1f}" for each in found for key in ("ms", "limit_ms"))
+    rates = (each["giga_operations_per_s"] for each in found)
+    yield (
+        "the limit: G operations a second in int8, bf16",
+        *(cell for each in rates for cell in ("", "{int8:,}, {bf16:,}".format(**each))),
+    )
+
+
+def overhead(results):
+    yield "ms of CPU for a post", "the detector", "the indexer", "all our processes", "posts a second"
+    for name, found in results["overhead"].items():
+        yield (
+            name,
+            *(f"{found[each]:.2f}" for each in ("detector", "indexer", "all")),
+            f"{found['posts_per_s']:,.0f}",
+        )
+
+
+def scaling(results):
+    one, two = (median(results["scaling"][count]) for count in "12")
+    yield "posts a second: one detector on one core", "two on two", "times"
+    yield one, two, f"{two / one:.2f}"
+
+
+def commands(results):
+    yield "", *(f"`{model}`" for model in MODELS)
+    rows = {
+        "`score`, one post": ("score", "{one post[seconds]} s"),
+        "`score`, MediaEval's test set": (
+            "score",
+            "{MediaEval[seconds]} s, {MediaEval[posts_per_s]} posts/s",
+        ),
+        "the same with `--runtime reference`": ("score", "{MediaEval[reference_posts_per_s]} posts/s"),
+        "`score`, Weibo-MFAN's test set": (
+            "score",
+            "{Weibo-MFAN[seconds]} s, {Weibo-MFAN[posts_per_s]} posts/s",
+        ),
+        "that with `--runtime reference`": ("score", "{Weibo-MFAN[reference_posts_per_s]} posts/s"),
+        "`replay`, MediaEval's test set, to the report": ("replay", "{seconds} s, {posts_per_s} posts/s"),
+        "`train`, MediaEval's training set, nothing cached": ("train", "{seconds:.0f} s"),
+    }
+    for title, (part, cell) in rows.items():
+        yield title, *(cell.format(**results[f"{part}/{model}"]) for model in MODELS)
+
+
+def filled():
+    results = json.loads(RESULTS.read_text())
+
+    def table(mark):
+        titles, *rows = globals()[mark[1]](results)
+        lines = [f"| {' | '.join(map(str, row))} |\n" for row in (titles, *rows)]
+        return "".join([f"<!-- table: {mark[1]} -->\n", lines[0], "|---" * len(titles) + "|\n", *lines[1:]])
+
+    return re.sub(r"<!-- table: (\w+) -->\n(?:\|.*\n)*", table, PAGE.read_text())
