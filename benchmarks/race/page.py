@@ -27,9 +27,13 @@ STEPS = {
 }
 
 
+def raced(results, precision):
+    return [model for model in MODELS if f"race/{model}/{precision}" in results]
+
+
 def races(results, precision):
     yield "model", "posts a second", OURS, *PEERS, "times the faster peer"
-    for model in MODELS:
+    for model in raced(results, precision):
         for workload, title in WORKLOADS.items():
             runs = results[f"race/{model}/{precision}"]["posts_per_s"][workload]
             ours, *others = (median(runs[name]) for name in (OURS, *PEERS))
@@ -51,8 +55,8 @@ def against_bf16(results):
 
 def latency(results):
     yield "model", "the faster peer", "posts a second", "ours: p50, p99", "the peer's", "share of its p99"
-    for model in MODELS:
-        for precision in PRECISIONS:
+    for precision in PRECISIONS:
+        for model in raced(results, precision):
             found = results[f"race/{model}/{precision}"]["latency"]
             ours, theirs, peer = found[OURS], found[found["peer"]], f"{found['peer']}, {precision}"
             times = ("{:.0f}, {:.0f} ms".format(*each) for each in (ours, theirs))

@@ -1,9 +1,8 @@
-"""hoaxwatch against its peers, in turn on the same posts."""
+"""hoaxwatch against its peers: they run, then we do twice, then they do again."""
 
 import json
 import statistics
-import subprocess
-import time
+from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,77 +12,75 @@ from benchmarks.race.workloads import Workloads
 
 PEERS = {"Quix Streams": "benchmarks.race.quix", "Ray Serve": "benchmarks.race.serve"}
 PYTHON = Path(__file__).parents[2] / ".venv-peers/bin/python"
-ROUNDS, RUN_S, LEAST_POSTS = 3, 3, 16
-TIMED_POSTS = 100
+CHOICES = {"image": {"batch": 4, "compiled": True}, "text": {"batch": 16, "compiled": True}}
+"""What `benchmarks.race.plain` finds best for mfcan-compact in fp32."""
+RUN_S, LEAST_POSTS, TIMED_POSTS = 4, 12, 50
+LONGER = {"distinct": 2.5}
+
+
+class Race:
+    def __init__(self, track):
+        self.rates, self.latencies = defaultdict(lambda: defaultdict(list)), defaultdict(list)
+        self._track = track
+
+    def run_workloads(self, lane):
+        """Each in one go, with as many posts as keep the contestant busy for a while."""
+        take = self._track.workloads.take
+        for workload in Workloads.NAMES:
+            known = self.rates[workload][lane.name] or [lane.rate(take(workload, LEAST_POSTS))]
+            count = max(round(RUN_S * LONGER.get(workload, 1) * known[-1]), LEAST_POSTS)
+            self._note(workload, lane, take(workload, count))
+
+    def run_mediaeval(self, lane):
+        """A peer keeps nothing between posts, so it gets an even sample."""
+        posts, count = self._track.workloads.mediaeval(), max(RUN_S * self.top(lane), LEAST_POSTS)
+        self._note("mediaeval", lane, posts[:: int(len(posts) / count) or 1] if lane.name in PEERS else posts)
+
+    def run_schedule(self, lane, per_s):
+        """The posts are evenly spaced, however late their verdicts are."""
+        posts = self._track.workloads.take("distinct", TIMED_POSTS)
+        self.latencies[lane.name] += [*lane.latencies(posts, np.arange(1, TIMED_POSTS + 1) / per_s)]
+
+    def top(self, lane):
+        return statistics.median(self.rates["distinct"][lane.name])
+
+    def _note(self, workload, lane, posts):
+        self.rates[workload][lane.name].append(rate := round(lane.rate(posts), 1))
+        print(f"  {lane.name}, {workload}: {len(posts)} posts at {rate} a second", flush=True)
 
 
 def race(track, model, precision):
-    """`precision` is the peers'."""
-    tuning = [PYTHON, "-m", "benchmarks.race.plain", model, precision]
-    choices = subprocess.check_output(tuning, text=True).splitlines()[-1]
+    """`precision` is the peers'. They wait in between, as each takes minutes to compile. We do not: our idle
+    service would cost them more than theirs cost us."""
+    found, bundle = Race(track), {"bundle": model}
     with ExitStack() as stack:
-        ours = stack.enter_context(track.lane("hoaxwatch", model={"bundle": model}))
         peers = [
             stack.enter_context(
-                track.lane(name, [PYTHON, "-m", program, precision, choices], model={"bundle": model})
+                track.lane(name, [PYTHON, "-m", program, precision, json.dumps(CHOICES)], model=bundle)
             )
             for name, program in PEERS.items()
         ]
-        lanes = [ours, *peers]
-        runs = {name: rates(track, lanes, name) for name in Workloads.NAMES}
-        runs["mediaeval"] = mediaeval(track, ours, peers, runs["distinct"])
-        faster = max(peers, key=lambda lane: statistics.median(runs["distinct"][lane.name]))
-        per_s = statistics.median(runs["distinct"][faster.name]) / 2
-        return {
-            "choices": json.loads(choices),
-            "posts_per_s": runs,
-            "latency": {"posts_per_s": round(per_s, 1), "peer": faster.name}
-            | latency(track, [ours, faster], per_s),
-            "idle_cores": idle_cores(lanes),
-        }
-
-
-def rates(track, lanes, workload):
-    """A trial run tells how many posts each needs to be busy for a while."""
-    trial = track.workloads.take(workload, LEAST_POSTS // 2)
-    counts = {lane.name: max(round(RUN_S * lane.rate(trial)), LEAST_POSTS) for lane in lanes}
-    found = {name: [] for name in counts}
-    for number in range(ROUNDS):
-        posts = track.workloads.take(workload, max(counts.values()))
-        for lane in lanes[number:] + lanes[:number]:
-            found[lane.name].append(round(lane.rate(posts[: counts[lane.name]]), 1))
-    print(workload, found, flush=True)
-    return found
-
-
-def mediaeval(track, ours, peers, known):
-    """One cold pass. The peers keep nothing between posts, so they get an even sample before and after it."""
-    posts, found = track.workloads.mediaeval(), {}
-    for lane in (*peers, ours, *reversed(peers)):
-        every = (
-            1 if lane is ours else int(len(posts) / max(2 * RUN_S * min(known[lane.name]), LEAST_POSTS)) or 1
-        )
-        found.setdefault(lane.name, []).append(round(lane.rate(posts[::every]), 1))
-    print("mediaeval", found, flush=True)
-    return found
-
-
-def latency(track, lanes, per_s):
-    """The median and p99 in milliseconds, with posts evenly spaced however late their verdicts are."""
-    took, count = {lane.name: [] for lane in lanes}, TIMED_POSTS // 2
-    for order in (lanes, lanes[::-1]):
-        posts = track.workloads.take("distinct", count)
-        for lane in order:
-            took[lane.name] += [*lane.latencies(posts, np.arange(1, count + 1) / per_s)]
-    found = {name: (1000 * np.percentile(each, (50, 99))).round().tolist() for name, each in took.items()}
-    print("latency", found, flush=True)
-    return found
-
-
-def idle_cores(lanes, seconds=3):
-    """What each takes from the others while it waits."""
-    before = [lane.cpu_s() for lane in lanes]
-    time.sleep(seconds)
-    return {
-        lane.name: round((lane.cpu_s() - then) / seconds, 2) for lane, then in zip(lanes, before, strict=True)
+        for lane in peers:
+            track.warm_up(lane)
+        for lane in peers:
+            found.run_workloads(lane)
+            found.run_mediaeval(lane)
+        faster = max(peers, key=found.top)
+        found.run_schedule(faster, per_s := found.top(faster) / 2)
+        with track.lane("hoaxwatch", model=bundle) as ours:
+            track.warm_up(ours)
+            found.run_workloads(ours)
+            found.run_mediaeval(ours)
+            for _ in range(2):
+                found.run_schedule(ours, per_s)
+            found.run_workloads(ours)
+        found.run_schedule(faster, per_s)
+        for lane in reversed(peers):
+            found.run_workloads(lane)
+            found.run_mediaeval(lane)
+    ms = {
+        name: (1000 * np.percentile(each, (50, 99))).round().tolist()
+        for name, each in found.latencies.items()
     }
+    print("  p50 and p99:", ms, flush=True)
+    return {"posts_per_s": found.rates, "latency": {"posts_per_s": round(per_s, 1), "peer": faster.name} | ms}

@@ -22,6 +22,7 @@ def overhead(track):
         track.lane("hoaxwatch", model={"bundle": bundle.locator}) as lane,
     ):
         found = {}
+        track.warm_up(lane)
         for name, image in {"text": None, "text and a download": track.workloads.mediaeval()[0][1]}.items():
             # Each post fetches the image under an address of its own, and finds its features cached.
             runs = [
@@ -68,6 +69,8 @@ def scaling(track, model="mfcan-compact", posts_each=120):
         return track.lane(count, model={"bundle": model}, detectors={"min": count, "max": count, "cpus": 1})
 
     with lane_of(1) as one, lane_of(2) as two:
+        track.warm_up(one)
+        track.warm_up(two)
         for lane in (one, two) * (ROUNDS + 1):
             pin([*beside, *lane.processes()], cores[: lane.name])
             pin((two if lane is one else one).processes(), cores[1:])

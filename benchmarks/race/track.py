@@ -21,7 +21,8 @@ from topology.settings import Settings
 from workers.streams import clients
 from workers.threads import in_background
 
-SILENCE_S = 600
+OURS = (HOAXWATCH, "run")
+SILENCE_S = 900
 """A contestant may compile for so long before its first verdict."""
 
 
@@ -39,7 +40,7 @@ class Lane:
 
     def rate(self, posts):
         """Posts a second, from sending them all at once until the last verdict can be read."""
-        return len(posts) / self.latencies(posts, np.zeros(len(posts))).max()
+        return len(posts) / float(self.latencies(posts, np.zeros(len(posts))).max())
 
     def latencies(self, posts, schedule):
         """For each post, the seconds from when it was due until its verdict could be read."""
@@ -81,7 +82,7 @@ class Track:
         self._servers, self._numbers = servers, itertools.count()
 
     @contextmanager
-    def lane(self, name, command=(HOAXWATCH, "run"), **changes):
+    def lane(self, name, command=OURS, **changes):
         """All settings are the defaults, but for the addresses and the `changes`."""
         own = f"lane-{next(self._numbers)}"
         settings = Settings(
@@ -95,11 +96,17 @@ class Track:
         create_topics(settings)
         with ExitStack() as stack:
             output = stack.enter_context((log := self.folder / f"{own}.log").open("w"))
-            options = {"env": settings.as_environment(), "stdout": output, "stderr": output}
+            options = {
+                "env": settings.as_environment(),
+                "stdout": output,
+                "stderr": output,
+                "cwd": self.folder,
+            }
             process = stack.enter_context(child([*map(str, command)], grace_s=40, **options))
-            lane = Lane(name, settings, process, log, stack)
-            lane.rate(self.workloads.take("distinct", 4 * settings.topics.partitions))
-            yield lane
+            yield Lane(name, settings, process, log, stack)
+
+    def warm_up(self, lane):
+        lane.rate(self.workloads.take("distinct", lane.settings.topics.partitions))
 
 
 def pin(processes, cores):

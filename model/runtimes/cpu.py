@@ -14,7 +14,7 @@ from model.runtimes.base import Branch, Fused, Modality, Row, scatter, stack
 
 Precision = Literal["bf16", "f32"]
 
-BATCH: dict[Branch, int] = {"image": 8, "text": 16, "joint": 64}
+BATCH: dict[Branch, int] = {"image": 4, "text": 16, "joint": 64}
 """Larger batches are no faster for each post, and their working memory is never given back."""
 LENGTH_STEP: dict[Branch, int] = {"image": 1, "text": 8, "joint": 16}
 """Texts are padded to a multiple of this, and each is encoded with others of its own length. In the joint
@@ -46,6 +46,7 @@ class CpuRuntime:
         options = {
             "INFERENCE_NUM_THREADS": threads,
             "ENABLE_CPU_PINNING": False,  # Every detector on a machine would pin itself to the same cores.
+            "TBB_PARTITIONER": "AUTO",  # Or every layer would wait for a thread that a decoder has displaced.
         }
         self._requests = {
             branch: core.compile_model(

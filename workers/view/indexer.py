@@ -56,7 +56,7 @@ class Indexer:
         with closing(Admin(self._kafka, self._topics)) as admin:
             self._topic_id = admin.topic_id(self._topics.verdicts)
         with closing(
-            clients.consumer(self._kafka, fetch_max_wait_ms=200, auto_offset_reset="none")
+            clients.consumer(self._kafka, fetch_max_wait_ms=500, auto_offset_reset="none")
         ) as consumer:
             while True:
                 stopping = self._stopping.is_set()
@@ -77,7 +77,7 @@ class Indexer:
         position = self._store.position()
         if position != self._position or partitions != consumer.assignment():
             self._seek(consumer, partitions, position)
-        if fetched := consumer.poll(200, max_records=BATCH):
+        if fetched := consumer.poll(500, max_records=BATCH):
             moved = {self._field(partition): records[-1].offset + 1 for partition, records in fetched.items()}
             verdicts = [
                 each for records in fetched.values() for record in records if (each := _parse(record))
