@@ -3,21 +3,19 @@
 import ctypes
 import hashlib
 import importlib.metadata
-from collections.abc import Callable, Container, Iterator
-from functools import partial
-from itertools import product
+from collections.abc import Callable, Container, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 import structlog
 from pydantic import AfterValidator, Field
 
-from model.bundle import RANGES, Bundle
+from model.bundle import Bundle
 from model.download import refuse_secrets
 from model.errors import HoaxwatchError
 from model.files import cached_folder
 from model.presets import DEFAULT
-from model.runtimes.base import Runtime
+from model.runtimes.base import Modality, Runtime
 from model.runtimes.compiling import compile_apart
 from model.runtimes.parity import self_test
 from model.schema import Section
@@ -77,7 +75,7 @@ def _candidates(bundle: Bundle, settings: ModelSettings, device: Device, threads
 
 class Option(NamedTuple):
     name: str
-    in_int8: bool
+    int8: Sequence[Modality]
     load: Callable[[], Runtime]
 
 
@@ -87,20 +85,21 @@ def fast_runtimes(bundle: Bundle, threads: int, devices: Container[str]) -> Iter
         from model.runtimes.cuda import CudaRuntime
 
         example = bundle.manifest.network.example()
-        yield Option(CudaRuntime.name, False, lambda: CudaRuntime(bundle.network(), example))
+        yield Option(CudaRuntime.name, (), lambda: CudaRuntime(bundle.network(), example))
     if "cpu" in devices:
         from model.runtimes import cpu
 
-        def load(precision: cpu.Precision, in_int8: bool) -> Runtime:
-            return cpu.CpuRuntime(
-                compiled_graphs(bundle, in_int8=in_int8), precision, threads, in_int8=in_int8
+        def option(precision: cpu.Precision, int8: Sequence[Modality]) -> Option:
+            name = f"openvino-int8-{precision}" if int8 else f"openvino-{precision}"
+            return Option(
+                name, int8, lambda: cpu.CpuRuntime(name, compiled_graphs(bundle, int8), precision, threads)
             )
 
-        can_int8 = RANGES in bundle.manifest.checksums and cpu.has_fast_int8()
-        for precision, in_int8 in product(cpu.precisions(), [True, False] if can_int8 else [False]):
-            yield Option(
-                cpu.runtime_name(precision, in_int8=in_int8), in_int8, partial(load, precision, in_int8)
-            )
+        tuned = bundle.manifest.tuning.int8 if bundle.manifest.tuning and cpu.has_fast_int8() else []
+        for precision in cpu.precisions():
+            if int8 := [each for each in tuned if each in cpu.IN_INT8[precision]]:
+                yield option(precision, int8)
+            yield option(precision, ())
 
 
 def allowed_runtimes(bundle: Bundle, threads: int, device: Device) -> Iterator[Option]:
@@ -108,31 +107,31 @@ def allowed_runtimes(bundle: Bundle, threads: int, device: Device) -> Iterator[O
     tuning = bundle.manifest.tuning
     for option in fast_runtimes(bundle, threads, [device]):
         holds = tuning.holds(option.name) if tuning else None
-        if holds or (holds is None and not option.in_int8):
+        if holds or (holds is None and not option.int8):
             yield option
 
 
-def compiled_graphs(bundle: Bundle, *, in_int8: bool = False) -> Path:
+def compiled_graphs(bundle: Bundle, int8: Sequence[Modality] = ()) -> Path:
     """The folder of the bundle's OpenVINO graphs, made on first use."""
 
     def compile_into(folder: Path) -> None:
         bundle.manifest.network.fetch_encoders()
-        compile_apart(bundle.id, "model.runtimes.export", str(bundle.folder), folder, *["int8"] * in_int8)
+        compile_apart(bundle.id, "model.runtimes.export", str(bundle.folder), folder, *int8)
 
-    return cached_folder(f"compiled/{_compilation_key(bundle, in_int8)}", compile_into)
+    return cached_folder(f"compiled/{_compilation_key(bundle, int8)}", compile_into)
 
 
-def _compilation_key(bundle: Bundle, in_int8: bool) -> str:
+def _compilation_key(bundle: Bundle, int8: Sequence[Modality]) -> str:
     """Changes with all that shapes the graphs: weights, sizes, encoders, our code and OpenVINO's."""
     manifest, here = bundle.manifest, Path(__file__).parent
     sources = [
         *sorted(here.with_name("networks").glob("*.py")),
-        *(here / name for name in ["export.py", *["int8.py", "resnet.py"] * in_int8]),
+        *(here / name for name in ["export.py", *["int8.py", "resnet.py"] * bool(int8)]),
         here.with_name("tokens.py"),
     ]
     folders = [Path(each.name) for each in manifest.network.encoders.values() if each.is_folder]
     parts = [
-        manifest.checksums if in_int8 else manifest.weights_sha256,
+        [manifest.checksums, *int8] if int8 else manifest.weights_sha256,
         manifest.network.model_dump_json(),
         importlib.metadata.version("openvino"),
         [source.read_bytes() for source in sources],

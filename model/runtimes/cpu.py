@@ -16,10 +16,12 @@ Precision = Literal["bf16", "f32"]
 
 BATCH: dict[Branch, int] = {"image": 4, "text": 16, "joint": 64}
 """Larger batches are no faster for each post, and their working memory is never given back."""
-LENGTH_STEP: dict[Branch, int] = {"image": 1, "text": 8, "joint": 16}
+LENGTH_STEP: dict[Branch, int] = {"image": 1, "text": 4, "joint": 16}
 """Texts are padded to a multiple of this, and each is encoded with others of its own length. In the joint
 branch all lengths meet. There, one that left part of a vector register empty would be rounded differently,
 and a post's company could tip its verdict."""
+IN_INT8: dict[Precision, tuple[Modality, ...]] = {"bf16": ("image",), "f32": ("image", "text")}
+"""What gains by it. Beside bf16, a text encoder gains little, and the errors of the two add up."""
 
 
 def precisions() -> list[Precision]:
@@ -29,19 +31,14 @@ def precisions() -> list[Precision]:
 
 
 def has_fast_int8() -> bool:
-    """Without VNNI, an x86 processor adds up products of bytes in 16 bits, which overflow."""
     about = Path("/proc/cpuinfo")
-    return about.exists() and "_vnni" in about.read_text()
-
-
-def runtime_name(precision: Precision, *, in_int8: bool) -> str:
-    return f"openvino-int8-{precision}" if in_int8 else f"openvino-{precision}"
+    return about.exists() and "avx2" in about.read_text()
 
 
 class CpuRuntime:
-    def __init__(self, graphs: Path, precision: Precision, threads: int, *, in_int8: bool = False) -> None:
-        """With graphs `in_int8`, `precision` is that of all else."""
-        self.name = runtime_name(precision, in_int8=in_int8)
+    def __init__(self, name: str, graphs: Path, precision: Precision, threads: int) -> None:
+        """`precision` is that of all that the graphs do not have in int8."""
+        self.name = name
         core = openvino.Core()
         options = {
             "INFERENCE_NUM_THREADS": threads,

@@ -1,4 +1,7 @@
-"""Turns a network's branches into OpenVINO graphs: `python -m model.runtimes.export BUNDLE FOLDER [int8]`."""
+"""Turns a network's branches into OpenVINO graphs.
+
+Usage: python -m model.runtimes.export BUNDLE FOLDER [MODALITY IN INT8 ...]
+"""
 
 import sys
 from collections.abc import Mapping
@@ -47,8 +50,8 @@ if __name__ == "__main__":
     try:
         bundle = Bundle.open(sys.argv[1])
         network = bundle.network()
-        if "int8" in sys.argv[3:]:
-            quantise(network, load(bundle.read(RANGES)))
+        if modalities := sys.argv[3:]:
+            quantise(network, load(bundle.read(RANGES)), modalities)
         export(network, bundle.manifest.network.example(), Path(sys.argv[2]))
     except HoaxwatchError as error:
         sys.exit(str(error))

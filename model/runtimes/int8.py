@@ -1,11 +1,11 @@
-"""Encoders in eight bits, where the processor multiplies bytes twice as fast as bf16.
+"""Encoders in eight bits, which an x86 processor multiplies two to four times as fast as fp32.
 
 Plain int8 moves features too far. Here each channel of a layer's input has a range of its own, which the
 weights absorb, and the bias makes up for what rounding the weights does to the mean input.
 """
 
 import copy
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from functools import partial
 
 import torch
@@ -71,19 +71,22 @@ def _suits(layer: nn.Module, ranges: Tensor) -> bool:
     if isinstance(layer, nn.Conv2d):  # It pads with zeros, so its bytes must count up from zero.
         return layer.groups == 1 and bool(ranges[0].min() >= 0)
     # A transformer's narrowing layers read rare, large values, and would make more error than all the rest.
-    return isinstance(layer, nn.Linear) and layer.in_features <= layer.out_features
+    return (
+        isinstance(layer, nn.Linear) and layer.in_features <= layer.out_features and not layer.in_features % 2
+    )
 
 
 @torch.no_grad()
-def quantise(network: Network, ranges: Ranges) -> None:
-    """In place, for the layers that `ranges` names."""
+def quantise(network: Network, ranges: Ranges, modalities: Container[str]) -> None:
+    """In place, for the layers of those modalities that `ranges` names."""
     for stage in network.stages.values():
         if isinstance(stage.module, ImageEncoder):
             stage.module = copy.deepcopy(stage.module)  # MFCAN's two views share one, but not its ranges.
     fold_batch_norms(network)
     blocks = plain_blocks(network)
     for name, each in ranges.items():
-        network.set_submodule(name, Int8Layer(network.get_submodule(name), *each.float()))
+        if network.branch_of[name.partition(".")[0]] in modalities:
+            network.set_submodule(name, Int8Layer(network.get_submodule(name), *each.float()))
     for block in blocks.values():
         if block.downsample is None and isinstance(block.conv1, Int8Layer):
             block.downsample = ByteShortcut(block.conv1.to_bytes)
@@ -113,7 +116,7 @@ class Int8Layer(nn.Module):
     def __init__(self, layer: nn.Module, low: Tensor, high: Tensor, mean: Tensor) -> None:
         super().__init__()
         assert isinstance(layer, nn.Linear | nn.Conv2d)
-        self.multiply: Callable[..., Tensor] = functional.linear
+        self.multiply: Callable[..., Tensor] = _linear
         is_convolution = isinstance(layer, nn.Conv2d)
         span = (high if is_convolution else high - low).clamp(min=1e-6)
         span = span.clamp(min=LEAST_RANGE * span.median())
@@ -127,15 +130,30 @@ class Int8Layer(nn.Module):
         self.to_bytes = ToBytes(low.view(channels), step.view(channels))
 
         weight = layer.weight * self.to_bytes.step
-        scale = weight.abs().amax(tuple(range(1, weight.ndim)), keepdim=True).clamp(min=1e-12) / 127
+        sizes = weight.abs() if is_convolution else _pair_sizes(weight)
+        scale = sizes.amax(tuple(range(1, weight.ndim)), keepdim=True).clamp(min=1e-12) / 127
         rounded = (weight / scale).round()
         lost = layer.weight * mean.view(channels) - rounded * scale * ((mean - low) / step).view(channels)
-        self.register_buffer("weight", rounded.to(torch.int8))
-        self.register_buffer("scale", scale)
+        for name, values in {"weight": rounded.to(torch.int8), "scale": scale}.items():
+            self.register_buffer(name, values if is_convolution else values[..., None])
         self.register_buffer("bias", lost.flatten(1).sum(1) + (0 if layer.bias is None else layer.bias))
 
     def forward(self, values: Tensor) -> Tensor:
         return self.multiply(self.to_bytes(values), self.weight.float() * self.scale, self.bias)
+
+
+def _pair_sizes(weight: Tensor) -> Tensor:
+    """Without VNNI, neighbouring products are added in 16 bits, and are clipped if they do not fit.
+
+    A convolution needs no such care: its inputs follow a ReLU, and nearly all are far below 128.
+    """
+    pairs = weight.unflatten(1, (-1, 2))
+    return torch.maximum(pairs.abs().amax(2), pairs.sum(2).abs())
+
+
+def _linear(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """As a convolution. With AVX2, OpenVINO's own product of int8 matrices is no faster than fp32."""
+    return functional.conv1d(values.transpose(1, 2), weight, bias).transpose(1, 2)
 
 
 class ByteShortcut(nn.Module):

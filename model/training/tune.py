@@ -36,6 +36,8 @@ BATCH = 64
 CACHE_BYTES = 1 << 30
 EXACT = "openvino-f32"
 """It is fp32 too, and what is left when all else fails."""
+ALL_INT8 = "openvino-int8-f32"
+"""It uses all of a bundle's ranges, so it decides whether they are kept."""
 
 Trials = dict[Evidence, list[Example]]
 
@@ -56,7 +58,7 @@ def tune(
     def tried(candidate: Bundle, *, in_int8: bool) -> dict[str, dict[Evidence, Parity]]:
         found, even = {}, bundle.manifest.calibration.aims.base_rate
         for each in fast_runtimes(candidate, threads, {"cpu", device}):
-            if each.in_int8 == in_int8 and each.name != EXACT:
+            if bool(each.int8) == in_int8 and each.name != EXACT:
                 scores = _scores(bundle, each.load(), trials, progress)
                 found[each.name] = {
                     evidence: Parity.of(scores[evidence], exact[evidence], [post.fake for post in some], even)
@@ -76,12 +78,12 @@ def tune(
                 log.info("this processor has no fast int8, so the bundle gets no ranges")
                 break
             plan = plan.model_copy(update={"parity": parity | tuning.parity})
-            if plan.holds(next(iter(parity))):  # The fastest, which is the one that would be used here.
+            if plan.holds(ALL_INT8):
                 return _saved(bundle, out, plan, {RANGES: content})
             log.info(
                 "int8 moves the answers too far", encoders=modalities, **plan.model_dump(include={"parity"})
             )
-            shutil.rmtree(compiled_graphs(candidate, in_int8=True))
+            shutil.rmtree(compiled_graphs(candidate, modalities))
     return _saved(bundle, out, tuning, {})
 
 

@@ -27,14 +27,22 @@ def error(found, expected):
 def test_a_layer_keeps_its_answer_and_its_mean_though_its_channels_differ_a_hundredfold(seed, convolution):
     torch.manual_seed(seed)
     sizes = 10 ** (2 * torch.rand(24))
-    values = torch.randn(400, 5, 5, 24) * sizes + sizes * torch.randn(24) / 2
-    layer, channels = nn.Linear(24, 32), values.flatten(0, 2)
+    values = torch.randn(400, 25, 24) * sizes + sizes * torch.randn(24) / 2
+    layer, channels = nn.Linear(24, 32), values.flatten(0, 1)
     if convolution:
-        layer, channels, values = nn.Conv2d(24, 32, 1), channels.relu(), values.relu().movedim(3, 1)
+        layer, channels, values = nn.Conv2d(24, 32, 1), channels.relu(), values.relu().mT[..., None]
     layer.weight /= sizes.view(-1, *[1] * (layer.weight.ndim - 2))  # So that every channel counts.
     found = int8.Int8Layer(layer, channels.amin(0), channels.amax(0), channels.mean(0))(values)
     assert 0 < error(found, layer(values)) < 0.04
-    assert (found - layer(values)).movedim(1 if convolution else 3, 0).flatten(1).mean(1).abs().max() < 1e-3
+    assert (found - layer(values)).movedim(1 if convolution else 2, 0).flatten(1).mean(1).abs().max() < 1e-3
+
+
+@torch.no_grad()
+@given(st.integers(0, 1000))
+def test_two_neighbouring_products_of_a_linear_layer_fit_in_16_bits(seed):
+    torch.manual_seed(seed)
+    weight = int8.Int8Layer(nn.Linear(24, 32), -torch.ones(24), torch.ones(24), torch.zeros(24)).weight
+    assert 2**14 < 255 * weight.long().view(32, 12, 2).sum(2).abs().max() < 2**15
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +64,7 @@ def test_each_view_of_an_image_has_its_own_ranges_and_keeps_its_features(network
     assert not torch.allclose(spatial, frequency, rtol=0.1)
     assert "spatial.module.model.conv1" not in ranges  # Its inputs are signed.
 
-    int8.quantise(quantised := copy.deepcopy(network), ranges)
+    int8.quantise(quantised := copy.deepcopy(network), ranges, ["image"])
     assert sum(isinstance(each, int8.ByteShortcut) for each in quantised.modules()) == 2
     found, expected = (
         each.compute({"pixels": pixels[32:]}, ["spatial", "frequency"]) for each in (quantised, network)

@@ -54,7 +54,7 @@ def runtime(request, network, config):
 
     if request.param not in cpu.precisions():
         pytest.skip("this processor has no bf16")
-    return cpu.CpuRuntime(request.getfixturevalue("graphs"), request.param, threads=2)
+    return cpu.CpuRuntime(request.param, request.getfixturevalue("graphs"), request.param, threads=2)
 
 
 @pytest.fixture(scope="module")

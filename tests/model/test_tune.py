@@ -43,7 +43,7 @@ def test_each_limit_is_enough_to_fail(change):
 
 
 @pytest.mark.parametrize(
-    ("trials", "vnni", "allowed"),
+    ("trials", "avx2", "allowed"),
     [
         ({}, True, ["bf16", "f32"]),
         ({"bf16": False}, True, ["f32"]),
@@ -52,19 +52,19 @@ def test_each_limit_is_enough_to_fail(change):
         ({"int8-bf16": True, "int8-f32": True}, False, ["bf16", "f32"]),
     ],
 )
-def test_int8_must_have_passed_and_no_runtime_may_have_failed(tiny, monkeypatch, trials, vnni, allowed):
+def test_int8_must_have_passed_and_no_runtime_may_have_failed(tiny, monkeypatch, trials, avx2, allowed):
     monkeypatch.setattr(cpu, "precisions", lambda: ["bf16", "f32"])
-    monkeypatch.setattr(cpu, "has_fast_int8", lambda: vnni)
+    monkeypatch.setattr(cpu, "has_fast_int8", lambda: avx2)
     parity = {
         f"openvino-{name}": {"text": HOLDS.model_copy(update={"same_side": float(passed)})}
         for name, passed in trials.items()
     }
-    tuning = Tuning(data="", int8=["text"], ranges_sha256="0", parity=parity)
+    tuning = Tuning(data="", int8=["image"], ranges_sha256="0", parity=parity)
     bundle = replace(tiny, manifest=tiny.manifest.model_copy(update={"tuning": tuning}))
     assert [each.name.removeprefix("openvino-") for each in allowed_runtimes(bundle, 1, "cpu")] == allowed
 
 
-@pytest.mark.skipif(not cpu.has_fast_int8(), reason="this processor has no VNNI")
+@pytest.mark.skipif(not cpu.has_fast_int8(), reason="this processor has no AVX2")
 def test_the_command_adds_int8_that_keeps_the_answers(tiny, fresh, tmp_path):
     result = hoaxwatch("tune", fresh, "--model", tiny.folder, "--out", tmp_path / "fast")
     assert result.returncode == 0, result.stderr
@@ -74,12 +74,12 @@ def test_the_command_adds_int8_that_keeps_the_answers(tiny, fresh, tmp_path):
     assert "| `openvino-int8-f32` | image+text | 240 |" in tuned.read(CARD).decode()
 
     option = next(allowed_runtimes(tuned, 1, "cpu"))
-    assert option.in_int8
+    assert "image" in option.int8
     runtime, rows = (
         option.load(),
         [(post.picture.pixels,) for post in tiny_models.posts(fresh).examples[:30:3]],
     )
-    shutil.rmtree(compiled_graphs(tuned, in_int8=True))
+    shutil.rmtree(compiled_graphs(tuned, option.int8))
     graph = runtime._requests["image"].get_compiled_model().get_runtime_model()
     assert any(
         each.get_rt_info()["runtimePrecision"].astype(str) == "u8"
@@ -106,11 +106,11 @@ def test_encoders_that_int8_would_harm_are_left_alone(tiny, fresh, tmp_path, mon
     def runtimes(bundle, *_):
         if tuning := bundle.manifest.tuning:
             kind = ReferenceRuntime if harmful.isdisjoint(tuning.int8) else Contrary
-            yield Option("int8", True, lambda: kind(network))
+            yield Option(tune.ALL_INT8, tuning.int8, lambda: kind(network))
 
     network = tiny.network()
     monkeypatch.setattr(tune, "fast_runtimes", runtimes)
-    monkeypatch.setattr(tune, "compiled_graphs", lambda bundle, **_: bundle.folder)
+    monkeypatch.setattr(tune, "compiled_graphs", lambda bundle, _: bundle.folder)
     posts = tiny_models.posts(fresh)
     tuned = tune.tune(tiny, posts.name, posts.examples, tmp_path / "out", "cpu", lambda *_: None)
     assert tuned.manifest.tuning.int8 == kept

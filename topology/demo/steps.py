@@ -44,7 +44,7 @@ def prepare_model(settings: Settings) -> None:
     bundle.manifest.network.fetch_encoders()  # Outside a step, whose spinner would hide the progress bars.
     if settings.model.runtime == "auto" and best_device() == "cpu":
         with step(f"Preparing the model {bundle.id}"):
-            compiled_graphs(bundle, in_int8=next(allowed_runtimes(bundle, 1, "cpu")).in_int8)
+            compiled_graphs(bundle, next(allowed_runtimes(bundle, 1, "cpu")).int8)
 
 
 def prepare_reviews(settings: Settings) -> None:

@@ -6,7 +6,7 @@ from model.schema import Section
 
 
 class BatchSettings(Section):
-    latency_s: float = Field(0.5, gt=0)
+    latency_s: float = Field(1, gt=0)
     """The time that one batch may take. Under load, batches grow until they reach it."""
     max_size: int = Field(128, ge=1)
     """The most posts in a batch."""
