@@ -12,12 +12,13 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.race import commands, page, peers, service, steps, track
+from model.runtimes.cpu import precisions
 
 PARTS = {
     **{
         f"race/{model}/{precision}": partial(peers.race, model=model, precision=precision)
         for model in page.MODELS
-        for precision in page.PRECISIONS
+        for precision in precisions()
     },
     "overhead": service.overhead,
     "scaling": service.scaling,

@@ -7,7 +7,7 @@ from statistics import median
 
 RESULTS = Path(__file__).with_name("results.json")
 PAGE = Path(__file__).parents[2] / "docs/performance.md"
-MODELS, PRECISIONS = ("mfcan-compact", "fndb-siglip"), ("fp32", "bf16")
+MODELS = ("mfcan-compact", "fndb-siglip")
 OURS, PEERS = "hoaxwatch", ("Quix Streams", "Ray Serve")
 WORKLOADS = {
     "distinct": "**all distinct**",
@@ -27,40 +27,29 @@ STEPS = {
 }
 
 
-def raced(results, precision):
-    return [model for model in MODELS if f"race/{model}/{precision}" in results]
+def raced(results):
+    """The title and the results of each race."""
+    for name, found in sorted(results.items(), reverse=True):
+        if name.startswith("race/"):
+            _, model, precision = name.split("/")
+            yield f"`{model}`" + ", peers in bf16" * (precision == "bf16"), found
 
 
-def races(results, precision):
+def races(results):
     yield "model", "posts a second", OURS, *PEERS, "times the faster peer"
-    for model in raced(results, precision):
+    for model, found in raced(results):
         for workload, title in WORKLOADS.items():
-            runs = results[f"race/{model}/{precision}"]["posts_per_s"][workload]
-            ours, *others = (median(runs[name]) for name in (OURS, *PEERS))
-            yield (
-                f"`{model}`",
-                title,
-                *(f"{each:.1f}" for each in (ours, *others)),
-                f"{ours / max(others):.2f}",
-            )
-
-
-def against_fp32(results):
-    return races(results, "fp32")
-
-
-def against_bf16(results):
-    return races(results, "bf16")
+            ours, *others = (median(found["posts_per_s"][workload][name]) for name in (OURS, *PEERS))
+            yield model, title, *(f"{each:.1f}" for each in (ours, *others)), f"{ours / max(others):.2f}"
 
 
 def latency(results):
     yield "model", "the faster peer", "posts a second", "ours: p50, p99", "the peer's", "share of its p99"
-    for precision in PRECISIONS:
-        for model in raced(results, precision):
-            found = results[f"race/{model}/{precision}"]["latency"]
-            ours, theirs, peer = found[OURS], found[found["peer"]], f"{found['peer']}, {precision}"
-            times = ("{:.0f}, {:.0f} ms".format(*each) for each in (ours, theirs))
-            yield f"`{model}`", peer, found["posts_per_s"], *times, f"{ours[1] / theirs[1]:.2f}"
+    for model, race in raced(results):
+        found = race["latency"]
+        ours, theirs = found[OURS], found[found["peer"]]
+        times = ("{:.0f}, {:.0f} ms".format(*each) for each in (ours, theirs))
+        yield model, found["peer"], found["posts_per_s"], *times, f"{ours[1] / theirs[1]:.2f}"
 
 
 def parity(results):
@@ -86,21 +75,17 @@ def steps(results):
     for step, title in STEPS.items():
         yield title, *(cell for each in found for cell in (each["ms"][step], each["limit_ms"].get(step, "")))
     yield "in all", *(f"{sum(each[key].values()):.1f}" for each in found for key in ("ms", "limit_ms"))
-    rates = (each["giga_operations_per_s"] for each in found)
-    yield (
-        "the limit: G operations a second in int8, bf16",
-        *(cell for each in rates for cell in ("", "{int8:,}, {bf16:,}".format(**each))),
-    )
+    for precision in found[0]["giga_operations_per_s"]:
+        rates = (each["giga_operations_per_s"][precision] for each in found)
+        yield f"G operations a second in {precision}", *(cell for rate in rates for cell in ("", rate))
 
 
 def overhead(results):
-    yield "ms of CPU for a post", "the detector", "the indexer", "all our processes", "posts a second"
+    titles = "the detector", "the indexer", "all our processes", "**without the network**"
+    yield "ms of CPU for a post", *titles, "posts a second"
     for name, found in results["overhead"].items():
-        yield (
-            name,
-            *(f"{found[each]:.2f}" for each in ("detector", "indexer", "all")),
-            f"{found['posts_per_s']:,.0f}",
-        )
+        costs = found["detector"], found["indexer"], found["all"], found["all"] - found["network"]
+        yield name, *(f"{each:.2f}" for each in costs), f"{found['posts_per_s']:,.0f}"
 
 
 def scaling(results):
@@ -127,7 +112,8 @@ def commands(results):
         "`train`, MediaEval's training set, nothing cached": ("train", "{seconds:.0f} s"),
     }
     for title, (part, cell) in rows.items():
-        yield title, *(cell.format(**results[f"{part}/{model}"]) for model in MODELS)
+        found = [results.get(f"{part}/{model}") for model in MODELS]
+        yield title, *(cell.format(**each) if each else "not measured" for each in found)
 
 
 def filled():

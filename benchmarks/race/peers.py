@@ -12,8 +12,6 @@ from benchmarks.race.workloads import Workloads
 
 PEERS = {"Quix Streams": "benchmarks.race.quix", "Ray Serve": "benchmarks.race.serve"}
 PYTHON = Path(__file__).parents[2] / ".venv-peers/bin/python"
-CHOICES = {"image": {"batch": 4, "compiled": True}, "text": {"batch": 16, "compiled": True}}
-"""What `benchmarks.race.plain` finds best for mfcan-compact in fp32."""
 RUN_S, LEAST_POSTS, TIMED_POSTS = 4, 12, 50
 LONGER = {"distinct": 2.5}
 
@@ -53,11 +51,10 @@ def race(track, model, precision):
     """`precision` is the peers'. They wait in between, as each takes minutes to compile. We do not: our idle
     service would cost them more than theirs cost us."""
     found, bundle = Race(track), {"bundle": model}
+    choices = track.folder / f"choices-{model}-{precision}.json"
     with ExitStack() as stack:
         peers = [
-            stack.enter_context(
-                track.lane(name, [PYTHON, "-m", program, precision, json.dumps(CHOICES)], model=bundle)
-            )
+            stack.enter_context(track.lane(name, [PYTHON, "-m", program, precision, choices], model=bundle))
             for name, program in PEERS.items()
         ]
         for lane in peers:
@@ -83,4 +80,5 @@ def race(track, model, precision):
         for name, each in found.latencies.items()
     }
     print("  p50 and p99:", ms, flush=True)
-    return {"posts_per_s": found.rates, "latency": {"posts_per_s": round(per_s, 1), "peer": faster.name} | ms}
+    latency = {"posts_per_s": round(per_s, 1), "peer": faster.name} | ms
+    return {"posts_per_s": found.rates, "latency": latency, "peers_choices": json.loads(choices.read_text())}

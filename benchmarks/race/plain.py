@@ -1,17 +1,16 @@
 """The peers' model: the same network in plain PyTorch, channels-last, compiled and batched as suits it best.
 
-Usage: python -m benchmarks.race.plain MODEL fp32|bf16   (prints what suits it)
-
 The peers borrow our decoding, tokenising and calibration, and skip the image's branch for a post without one.
 """
 
 import json
-import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import torch
 import torch._inductor.config
+from filelock import FileLock
 
 from model.bundle import Bundle
 from model.runtimes.base import Fused
@@ -26,14 +25,13 @@ BATCHES = (4, 8, 16)
 class PlainRuntime:
     name = "plain"
 
-    def __init__(self, bundle, precision, choices):
-        """`choices` tells for each modality its `batch` size, and whether it is `compiled`."""
+    def __init__(self, bundle, precision):
         torch.set_num_threads(usable_cores())
         torch._inductor.config.freezing = True
-        dtype = {"fp32": torch.float32, "bf16": torch.bfloat16}[precision]
+        dtype = {"f32": torch.float32, "bf16": torch.bfloat16}[precision]
         self._eager = bundle.network().to(dtype, memory_format=torch.channels_last).branches()
         self._compiled = {branch: torch.compile(part) for branch, part in self._eager.items()}
-        self.choices = choices
+        self.choices = {modality: {"batch": BATCHES[0], "compiled": True} for modality in ("image", "text")}
 
     @torch.no_grad()
     def encode(self, modality, rows):
@@ -59,12 +57,16 @@ def padded(rows):
 
 
 def scorer(model, precision, choices):
-    """Warm, for one post and for several."""
+    """Warm, for one post and for several. The first peer to get there writes the file `choices`."""
     bundle = Bundle.open(model)
-    runtime, tokenise = PlainRuntime(bundle, precision, choices), tokeniser(bundle.manifest.network)
+    runtime, tokenise = PlainRuntime(bundle, precision), tokeniser(bundle.manifest.network)
     for modality, rows in probes(tokenise, bundle.manifest.network.image_size).items():
         runtime.encode(modality, rows[:1])
         runtime.encode(modality, rows)
+    with FileLock(f"{choices}.lock"):
+        if not Path(choices).exists():
+            Path(choices).write_text(json.dumps(best_choices(runtime, tokenise, bundle.manifest.network)))
+    runtime.choices = json.loads(Path(choices).read_text())
     return Scorer(bundle, runtime, tokenise, cache_bytes=0)
 
 
@@ -74,10 +76,7 @@ def verdict(post, score):
     return json.dumps(found | {"text": post["text"], "images": images})
 
 
-def best_choices(model, precision):
-    config = Bundle.open(model).manifest.network
-    tokenise, first = tokeniser(config), {"batch": BATCHES[0], "compiled": True}
-    runtime = scorer(model, precision, dict.fromkeys(config.modalities, first)).runtime
+def best_choices(runtime, tokenise, config):
     words, lengths = TEXTS[2].split() * 3, np.random.default_rng(0).integers(8, 30, max(BATCHES))
     rows = {
         "image": probes(tokenise, config.image_size)["image"][1:2] * max(BATCHES),
@@ -100,7 +99,3 @@ def best_choices(model, precision):
         ]
         for modality in config.modalities
     }
-
-
-if __name__ == "__main__":
-    print(json.dumps(best_choices(*sys.argv[1:])))

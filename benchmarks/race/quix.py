@@ -3,7 +3,6 @@
 Usage: python -m benchmarks.race.quix PRECISION CHOICES   (with hoaxwatch's settings in the environment)
 """
 
-import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -44,7 +43,7 @@ class ScoringSink(BaseSink):
 
 def main(precision, choices):
     settings = load_settings()
-    scorer = plain.scorer(settings.model.bundle, precision, json.loads(choices))
+    scorer = plain.scorer(settings.model.bundle, precision, choices)
     app = Application(
         settings.kafka.bootstrap_servers,
         consumer_group=settings.kafka.group,

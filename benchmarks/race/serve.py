@@ -65,7 +65,7 @@ def main(precision, choices):
     stop_on_signals()
     settings = load_settings()
     with ray_session(settings.ray):
-        asyncio.run(consume(settings, deployed(settings.model.bundle, precision, json.loads(choices))))
+        asyncio.run(consume(settings, deployed(settings.model.bundle, precision, choices)))
 
 
 if __name__ == "__main__":

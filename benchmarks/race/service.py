@@ -3,12 +3,16 @@
 import json
 import os
 import statistics
+import time
 
 import psutil
 
 from benchmarks.race.track import pin
+from model.runtimes.choose import ModelSettings, load_scorer
 from tests import made_up, tiny_models
 from tests.support import eventually
+from topology.processes import usable_cores
+from workers.detector.settings import BatchSettings
 from workers.view.store import Store
 
 POSTS, ROUNDS = 10_000, 3
@@ -36,8 +40,19 @@ def overhead(track):
                 for _ in range(ROUNDS)
             ]
             found[name] = {key: round(statistics.median(run[key] for run in runs), 3) for key in runs[0]}
+            found[name]["network"] = network_ms(bundle, track.workloads.take("text only", POSTS))
             print(name, runs, flush=True)
         return found
+
+
+def network_ms(bundle, posts):
+    """The CPU time of the network by itself, in full batches."""
+    scorer = load_scorer(ModelSettings(bundle=bundle.locator), "cpu", usable_cores())
+    prepared, size = [scorer.prepare(text) for text, _ in posts], BatchSettings().max_size
+    start = time.process_time()
+    for first in range(0, len(posts), size):
+        scorer.score(prepared[first : first + size])
+    return round(1000 * (time.process_time() - start) / len(posts), 3)
 
 
 def cost(lane, posts):
@@ -60,7 +75,7 @@ def cost(lane, posts):
     }
 
 
-def scaling(track, model="mfcan-compact", posts_each=120):
+def scaling(track, model="mfcan-compact", posts_each=72):
     """One detector on one core, and two on two. The servers and this program share those cores each time."""
     every = os.sched_getaffinity(0)
     cores, beside, found = sorted(every)[:2], [*track.processes, psutil.Process()], {1: [], 2: []}

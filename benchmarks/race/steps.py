@@ -1,11 +1,14 @@
-"""Where a post's milliseconds go, beside what the machine could do at the rate of a large matrix product."""
+"""Where a post's milliseconds go, beside what the machine could do at the rate of a large convolution."""
 
 import hashlib
+import math
 import statistics
 import time
 from collections import defaultdict
+from functools import partial
 from urllib.request import ProxyHandler, build_opener
 
+import openvino
 import torch
 from safetensors.torch import load
 from torch.utils.flop_counter import FlopCounterMode
@@ -13,12 +16,12 @@ from torch.utils.flop_counter import FlopCounterMode
 from model.bundle import RANGES, Bundle
 from model.matching.fingerprint import PIXELS, fingerprint
 from model.preprocess import decode_image
-from model.runtimes.choose import ModelSettings, load_scorer
+from model.runtimes.choose import ModelSettings, fast_runtimes, load_scorer
 from model.runtimes.int8 import Int8Layer, quantise
 from topology.processes import usable_cores
 
-POSTS, ROUNDS, SIDE = 32, 7, 2048
-TYPES = {"int8": torch.int8, "bf16": torch.bfloat16, "f32": torch.float32}
+POSTS, ROUNDS = 16, 7
+LARGE = (8, 256, 56, 56)
 
 
 def steps(track, model):
@@ -37,7 +40,8 @@ def steps(track, model):
     def each(name, call, items):
         return timed(name, list, map(call, items), share=1 / usable_cores())
 
-    matrices = {name: (torch.randn(SIDE, SIDE) * 30).to(kind) for name, kind in TYPES.items()}
+    rest = runtime.name.rpartition("-")[2]
+    large = {precision: large_convolution(precision) for precision in ("int8", rest)}
     for _ in range(ROUNDS):
         each("hash", hashlib.sha256, photos)
         pixels = each("decode", lambda photo: decode_image(photo, PIXELS), photos)
@@ -48,15 +52,14 @@ def steps(track, model):
         }
         seen, said = (timed(modality, runtime.encode, modality, rows[modality]) for modality in rows)
         timed("joint", runtime.fuse, [image + text for image, text in zip(seen, said, strict=True)])
-        for name, matrix in matrices.items():
-            timed(name, torch._int_mm if name == "int8" else torch.mm, matrix, matrix, share=POSTS)
+        for precision, request in large.items():
+            timed(precision, partial(request.infer, share_outputs=True), share=POSTS)
 
     ms = {name: statistics.median(times) for name, times in took.items()}
-    per_ms = {name: 2 * SIDE**3 / ms.pop(name) for name in TYPES}
-    counts, rest = (
-        operations(Bundle.open(model), rows, "int8" in runtime.name),
-        runtime.name.rpartition("-")[2],
-    )
+    per_ms = {name: 2 * math.prod(LARGE) * LARGE[1] * 9 / ms.pop(name) for name in large}
+    bundle = Bundle.open(model)
+    int8 = next(each.int8 for each in fast_runtimes(bundle, 1, ["cpu"]) if each.name == runtime.name)
+    counts = operations(bundle, rows, int8)
     return {
         "runtime": runtime.name,
         "ms": {name: round(each, 2) for name, each in ms.items()},
@@ -70,11 +73,27 @@ def steps(track, model):
 
 
 @torch.no_grad()
-def operations(bundle, rows, in_int8):
+def large_convolution(precision):
+    """A request, with its input set."""
+    layer, values, ones = (
+        torch.nn.Conv2d(LARGE[1], LARGE[1], 3, padding=1),
+        torch.rand(LARGE),
+        torch.ones(LARGE[1]),
+    )
+    layer = Int8Layer(layer, 0 * ones, ones, ones / 2) if precision == "int8" else layer
+    graph = openvino.convert_model(torch.export.export(layer, (values,)))
+    options = {"INFERENCE_PRECISION_HINT": precision.replace("int8", "f32")}
+    request = openvino.Core().compile_model(graph, "CPU", options).create_infer_request()
+    request.infer([values.numpy()])
+    return request
+
+
+@torch.no_grad()
+def operations(bundle, rows, int8):
     """For a post, in each modality's branch and without padding: all of them, and those in int8."""
     network, counts = bundle.network(), {modality: {"all": 0, "int8": 0} for modality in rows}
-    if in_int8:
-        quantise(network, load(bundle.read(RANGES)))
+    if int8:
+        quantise(network, load(bundle.read(RANGES)), int8)
 
     def note(layer, _, output):
         counts[modality]["int8"] += 2 * output.numel() * layer.weight[0].numel() / len(some)
