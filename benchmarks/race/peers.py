@@ -24,6 +24,7 @@ class Race:
     def run_workloads(self, lane):
         """Each in one go, with as many posts as keep the contestant busy for a while."""
         take = self._track.workloads.take
+        self._track.warm_up(lane)
         for workload in Workloads.NAMES:
             known = self.rates[workload][lane.name] or [lane.rate(take(workload, LEAST_POSTS))]
             count = max(round(RUN_S * LONGER.get(workload, 1) * known[-1]), LEAST_POSTS)
@@ -37,6 +38,7 @@ class Race:
     def run_schedule(self, lane, per_s):
         """The posts are evenly spaced, however late their verdicts are."""
         posts = self._track.workloads.take("distinct", TIMED_POSTS)
+        self._track.warm_up(lane)
         self.latencies[lane.name] += [*lane.latencies(posts, np.arange(1, TIMED_POSTS + 1) / per_s)]
 
     def top(self, lane):
@@ -53,19 +55,17 @@ def race(track, model, precision):
     found, bundle = Race(track), {"bundle": model}
     choices = track.folder / f"choices-{model}-{precision}.json"
     with ExitStack() as stack:
-        peers = [
-            stack.enter_context(track.lane(name, [PYTHON, "-m", program, precision, choices], model=bundle))
-            for name, program in PEERS.items()
-        ]
-        for lane in peers:
-            track.warm_up(lane)
+        peers = []
+        for name, program in PEERS.items():  # In turn, or one would choose its batch beside a compiler.
+            command = [PYTHON, "-m", program, precision, choices]
+            peers.append(stack.enter_context(track.lane(name, command, model=bundle)))
+            track.warm_up(peers[-1])
         for lane in peers:
             found.run_workloads(lane)
             found.run_mediaeval(lane)
         faster = max(peers, key=found.top)
         found.run_schedule(faster, per_s := found.top(faster) / 2)
         with track.lane("hoaxwatch", model=bundle) as ours:
-            track.warm_up(ours)
             found.run_workloads(ours)
             found.run_mediaeval(ours)
             for _ in range(2):

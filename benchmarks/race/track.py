@@ -106,6 +106,7 @@ class Track:
             yield Lane(name, settings, process, log, stack)
 
     def warm_up(self, lane):
+        """Also after a wait, in which the system may have taken back its memory."""
         lane.rate(self.workloads.take("distinct", lane.settings.topics.partitions))
 
 
