@@ -81,7 +81,8 @@ def scaling(track, model="mfcan-compact", posts_each=72):
     cores, beside, found = sorted(every)[:2], [*track.processes, psutil.Process()], {1: [], 2: []}
 
     def lane_of(count):
-        return track.lane(count, model={"bundle": model}, detectors={"min": count, "max": count, "cpus": 1})
+        detectors = {"min": count, "max": count, "cpus": 1, "gpus": 0}
+        return track.lane(count, model={"bundle": model}, detectors=detectors)
 
     with lane_of(1) as one, lane_of(2) as two:
         track.warm_up(one)
