@@ -75,24 +75,24 @@ def cost(lane, posts):
     }
 
 
-def scaling(track, model="mfcan-compact", posts_each=72):
+def scaling(track, model="mfcan-compact", posts_each=96):
     """One detector on one core, and two on two. The servers and this program share those cores each time."""
-    every = os.sched_getaffinity(0)
-    cores, beside, found = sorted(every)[:2], [*track.processes, psutil.Process()], {1: [], 2: []}
-
-    def lane_of(count):
+    every, beside = os.sched_getaffinity(0), [*track.processes, psutil.Process()]
+    found = {"1": [], "2": []}
+    for count in (1, 2, 2, 1):
         detectors = {"min": count, "max": count, "cpus": 1, "gpus": 0}
-        return track.lane(count, model={"bundle": model}, detectors=detectors)
-
-    with lane_of(1) as one, lane_of(2) as two:
-        track.warm_up(one)
-        track.warm_up(two)
-        for lane in (one, two) * (ROUNDS + 1):
-            pin([*beside, *lane.processes()], cores[: lane.name])
-            pin((two if lane is one else one).processes(), cores[1:])
-            found[lane.name].append(
-                round(lane.rate(track.workloads.take("distinct", lane.name * posts_each)), 1)
-            )
-        pin(beside, every)
+        with track.lane("hoaxwatch", model={"bundle": model}, detectors=detectors) as lane:
+            while not is_shared_evenly(lane, count):
+                track.warm_up(lane)
+            pin([*beside, *lane.processes()], sorted(every)[:count])
+            rates = [lane.rate(track.workloads.take("distinct", count * posts_each)) for _ in range(ROUNDS)]
+            found[str(count)] += [round(each, 1) for each in rates[1:]]  # The batches grow during the first.
+            pin(beside, every)
     print("detectors", found, flush=True)
-    return {str(count): rates[1:] for count, rates in found.items()}  # The first was while the group formed.
+    return found
+
+
+def is_shared_evenly(lane, count):
+    detectors = json.loads(Store(lane.settings.redis).status() or "{}").get("detectors", [])
+    shares = [len(each.get("partitions", [])) for each in detectors]
+    return shares == [lane.settings.topics.partitions // count] * count

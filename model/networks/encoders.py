@@ -52,16 +52,23 @@ class TextEncoder(nn.Module):
         self.width: int = config.hidden_size
 
     def forward(self, tokens: Tensor, mask: Tensor) -> Tensor:
-        together = mask[:, :, None] == mask[:, None, :]  # B, L, L
-        apart = 1 - together.to(self.model.dtype)
         if self.is_xlnet:  # Its positions are relative.
+            apart = 1 - _together(mask).to(self.model.dtype)
             return cast(Tensor, self.model(input_ids=tokens, perm_mask=apart, use_mems=False)[0])
-        index = torch.arange(tokens.shape[1], device=tokens.device)
+        positions, hidden = self.layout(mask)
+        return cast(Tensor, self.model(input_ids=tokens, attention_mask=hidden, position_ids=positions)[0])
+
+    def layout(self, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """Each token's position in its sentence, and what to add to the attention scores."""
+        together, index = _together(mask), torch.arange(mask.shape[1], device=mask.device)
         first = getattr(self.model.embeddings, "padding_idx", -1) + 1  # RoBERTa counts from there.
         positions = first + (together.long() * (index < index[:, None]).long()).sum(2)
         # Given a flat mask, transformers branches on its values, which no compiled graph can follow.
-        hidden = apart[:, None] * MASKED
-        return cast(Tensor, self.model(input_ids=tokens, attention_mask=hidden, position_ids=positions)[0])
+        return positions, (1 - together.to(self.model.dtype))[:, None] * MASKED
+
+
+def _together(mask: Tensor) -> Tensor:
+    return mask[:, :, None] == mask[:, None, :]  # B, L, L
 
 
 class ImageEncoder(nn.Module):

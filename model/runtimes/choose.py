@@ -126,7 +126,7 @@ def _compilation_key(bundle: Bundle, int8: Sequence[Modality]) -> str:
     manifest, here = bundle.manifest, Path(__file__).parent
     sources = [
         *sorted(here.with_name("networks").glob("*.py")),
-        *(here / name for name in ["export.py", *["int8.py", "resnet.py"] * bool(int8)]),
+        *(here / name for name in ["export.py", "unpadded.py", *["int8.py", "resnet.py"] * bool(int8)]),
         here.with_name("tokens.py"),
     ]
     folders = [Path(each.name) for each in manifest.network.encoders.values() if each.is_folder]

@@ -1,6 +1,5 @@
 """The CPU runtime: OpenVINO, running the graphs that `export` wrote."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -16,10 +15,9 @@ Precision = Literal["bf16", "f32"]
 
 BATCH: dict[Branch, int] = {"image": 4, "text": 16, "joint": 64}
 """Larger batches are no faster for each post, and their working memory is never given back."""
-LENGTH_STEP: dict[Branch, int] = {"image": 1, "text": 4, "joint": 16}
-"""Texts are padded to a multiple of this, and each is encoded with others of its own length. In the joint
-branch all lengths meet. There, one that left part of a vector register empty would be rounded differently,
-and a post's company could tip its verdict."""
+LENGTH_STEP = 16
+"""Texts are padded to a multiple of this. A length that left part of a vector register empty would be rounded
+differently, and a post's company could tip its verdict."""
 IN_INT8: dict[Precision, tuple[Modality, ...]] = {"bf16": ("image",), "f32": ("image", "text")}
 """What gains by it. Beside bf16, a text encoder gains little, and the errors of the two add up."""
 
@@ -53,18 +51,14 @@ class CpuRuntime:
             if (graphs / f"{branch}.xml").exists()
         }
         self._steps = {
-            branch: [LENGTH_STEP[branch] if _has_length(each) else 1 for each in request.model_inputs]
+            branch: [LENGTH_STEP if _has_length(each) else 1 for each in request.model_inputs]
             for branch, request in self._requests.items()
         }
 
     def encode(self, modality: Modality, rows: Sequence[Row]) -> list[Row]:
-        by_length = defaultdict(list)
-        for index, row in enumerate(rows):
-            by_length[-len(row[0]) // LENGTH_STEP[modality]].append(index)
-        features: dict[int, Row] = {}
-        for indices in by_length.values():
-            batches = self._run(modality, [rows[index] for index in indices])
-            features.update(zip(indices, chain.from_iterable(map(scatter, batches)), strict=True))
+        by_length = sorted(range(len(rows)), key=lambda index: len(rows[index][0]))
+        batches = self._run(modality, [rows[index] for index in by_length])
+        features = dict(zip(by_length, chain.from_iterable(map(scatter, batches)), strict=True))
         return [features[index] for index in range(len(rows))]
 
     def fuse(self, rows: Sequence[Row]) -> Fused:

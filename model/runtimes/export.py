@@ -18,11 +18,13 @@ from model.bundle import RANGES, Bundle
 from model.errors import HoaxwatchError
 from model.networks.stages import Network
 from model.runtimes.int8 import quantise
+from model.runtimes.unpadded import unpad
 
 
 @torch.no_grad()
 def export(network: Network, example: Mapping[str, NDArray[Any]], folder: Path) -> None:
-    """Write a graph for each branch, for any batch size and text length."""
+    """Write a graph for each branch, for any batch size and text length. Takes `network` over."""
+    unpad(network)
     # The axes that differ between these two are free. One of length one would be taken for a constant.
     values, smaller = (
         {name: torch.stack([torch.from_numpy(array)] * posts) for name, array in example.items()}

@@ -38,7 +38,7 @@ def graphs(network, config, tmp_path_factory):
     from model.runtimes.export import export
 
     folder = tmp_path_factory.mktemp("graphs")
-    export(network, config.example(), folder)
+    export(copy.deepcopy(network), config.example(), folder)
     return folder
 
 
