@@ -89,9 +89,11 @@ def overhead(results):
 
 
 def scaling(results):
-    one, two = (median(results["scaling"][count]) for count in "12")
-    yield "posts a second: one detector on one core", "two on two", "times"
-    yield one, two, f"{two / one:.2f}"
+    yield "", "one core", "two cores", "times"
+    titles = {"detectors": "posts a second, with a detector on each", "convolution": "the machine's limit"}
+    for name, title in titles.items():
+        one, two = (median(results["scaling"][name][count]) for count in "12")
+        yield title, f"{one:.1f}", f"{two:.1f}", f"{two / one:.2f}"
 
 
 def commands(results):

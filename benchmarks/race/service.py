@@ -4,9 +4,12 @@ import json
 import os
 import statistics
 import time
+import timeit
+from functools import partial
 
 import psutil
 
+from benchmarks.race.steps import large_convolution
 from benchmarks.race.track import pin
 from model.runtimes.choose import ModelSettings, load_scorer
 from tests import made_up, tiny_models
@@ -78,7 +81,8 @@ def cost(lane, posts):
 def scaling(track, model="mfcan-compact", posts_each=96):
     """One detector on one core, and two on two. The servers and this program share those cores each time."""
     every, beside = os.sched_getaffinity(0), [*track.processes, psutil.Process()]
-    found = {"1": [], "2": []}
+    found = {name: {"1": [], "2": []} for name in ("detectors", "convolution")}
+    convolutions = {count: large_convolution("int8", count) for count in (1, 2)}
     for count in (1, 2, 2, 1):
         detectors = {"min": count, "max": count, "cpus": 1, "gpus": 0}
         with track.lane("hoaxwatch", model={"bundle": model}, detectors=detectors) as lane:
@@ -86,9 +90,12 @@ def scaling(track, model="mfcan-compact", posts_each=96):
                 track.warm_up(lane)
             pin([*beside, *lane.processes()], sorted(every)[:count])
             rates = [lane.rate(track.workloads.take("distinct", count * posts_each)) for _ in range(ROUNDS)]
-            found[str(count)] += [round(each, 1) for each in rates[1:]]  # The batches grow during the first.
             pin(beside, every)
-    print("detectors", found, flush=True)
+        found["detectors"][str(count)] += [round(each, 1) for each in rates[1:]]  # The first is a warm-up.
+        for threads, request in convolutions.items():
+            seconds = timeit.timeit(partial(request.infer, share_outputs=True), number=50)
+            found["convolution"][str(threads)].append(round(50 / seconds, 1))
+    print(found, flush=True)
     return found
 
 

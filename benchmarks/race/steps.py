@@ -41,7 +41,7 @@ def steps(track, model):
         return timed(name, list, map(call, items), share=1 / usable_cores())
 
     rest = runtime.name.rpartition("-")[2]
-    large = {precision: large_convolution(precision) for precision in ("int8", rest)}
+    large = {precision: large_convolution(precision, usable_cores()) for precision in ("int8", rest)}
     for _ in range(ROUNDS):
         each("hash", hashlib.sha256, photos)
         pixels = each("decode", lambda photo: decode_image(photo, PIXELS), photos)
@@ -73,7 +73,7 @@ def steps(track, model):
 
 
 @torch.no_grad()
-def large_convolution(precision):
+def large_convolution(precision, threads):
     """A request, with its input set."""
     layer, values, ones = (
         torch.nn.Conv2d(LARGE[1], LARGE[1], 3, padding=1),
@@ -82,7 +82,7 @@ def large_convolution(precision):
     )
     layer = Int8Layer(layer, 0 * ones, ones, ones / 2) if precision == "int8" else layer
     graph = openvino.convert_model(torch.export.export(layer, (values,)))
-    options = {"INFERENCE_PRECISION_HINT": precision.replace("int8", "f32")}
+    options = {"INFERENCE_PRECISION_HINT": precision.replace("int8", "f32"), "INFERENCE_NUM_THREADS": threads}
     request = openvino.Core().compile_model(graph, "CPU", options).create_infer_request()
     request.infer([values.numpy()])
     return request
