@@ -15,7 +15,7 @@ from torch.nn import functional
 from model.networks.encoders import ImageEncoder, TextEncoder
 from model.networks.stages import Network
 from model.runtimes.base import Modality
-from model.runtimes.resnet import fold_batch_norms, plain_blocks
+from model.runtimes.resnet import fold_batch_norms
 
 Ranges = dict[str, Tensor]
 """By a layer's name in the network: the lowest, highest and mean value of each channel of its input."""
@@ -27,6 +27,8 @@ OWN_RANGE = 0.75
 room for posts unlike those that were measured."""
 LEAST_RANGE = 0.3
 """As a share of the median channel's. One that was silent so far may yet speak."""
+AFTER_STEM = ("layer1.0.conv1", "layer1.0.downsample.0")
+"""These two do a sixtieth of a ResNet's work, and would make half of its squared error."""
 
 # PyTorch cannot otherwise export this operator with a free batch size.
 torch.library.register_fake(
@@ -64,12 +66,12 @@ def measure(network: Network, modality: Modality, posts: Iterable[Mapping[str, T
             network.compute(post, [name])
             for hook in hooks:
                 hook.remove()
-    return {name: each for name, each in ranges.items() if _suits(network.get_submodule(name), each)}
+    return {name: each for name, each in ranges.items() if _suits(name, network.get_submodule(name), each)}
 
 
-def _suits(layer: nn.Module, ranges: Tensor) -> bool:
+def _suits(name: str, layer: nn.Module, ranges: Tensor) -> bool:
     if isinstance(layer, nn.Conv2d):  # It pads with zeros, so its bytes must count up from zero.
-        return layer.groups == 1 and bool(ranges[0].min() >= 0)
+        return layer.groups == 1 and bool(ranges[0].min() >= 0) and not name.endswith(AFTER_STEM)
     # A transformer's narrowing layers read rare, large values, and would make more error than all the rest.
     return (
         isinstance(layer, nn.Linear) and layer.in_features <= layer.out_features and not layer.in_features % 2
@@ -83,13 +85,9 @@ def quantise(network: Network, ranges: Ranges, modalities: Container[str]) -> No
         if isinstance(stage.module, ImageEncoder):
             stage.module = copy.deepcopy(stage.module)  # MFCAN's two views share one, but not its ranges.
     fold_batch_norms(network)
-    blocks = plain_blocks(network)
     for name, each in ranges.items():
         if network.branch_of[name.partition(".")[0]] in modalities:
             network.set_submodule(name, Int8Layer(network.get_submodule(name), *each.float()))
-    for block in blocks.values():
-        if block.downsample is None and isinstance(block.conv1, Int8Layer):
-            block.downsample = ByteShortcut(block.conv1.to_bytes)
 
 
 class ToBytes(nn.Module):
@@ -154,15 +152,3 @@ def _pair_sizes(weight: Tensor) -> Tensor:
 def _linear(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """As a convolution. With AVX2, OpenVINO's own product of int8 matrices is no faster than fp32."""
     return functional.conv1d(values.transpose(1, 2), weight, bias).transpose(1, 2)
-
-
-class ByteShortcut(nn.Module):
-    """A block's shortcut takes the bytes that its first layer does, so that no floats are ever written."""
-
-    def __init__(self, to_bytes: ToBytes) -> None:
-        super().__init__()
-        self.to_bytes = to_bytes
-
-    def forward(self, values: Tensor) -> Tensor:
-        restored: Tensor = self.to_bytes(values) * self.to_bytes.step
-        return restored

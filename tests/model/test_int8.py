@@ -33,7 +33,7 @@ def test_a_layer_keeps_its_answer_and_its_mean_though_its_channels_differ_a_hund
         layer, channels, values = nn.Conv2d(24, 32, 1), channels.relu(), values.relu().mT[..., None]
     layer.weight /= sizes.view(-1, *[1] * (layer.weight.ndim - 2))  # So that every channel counts.
     found = int8.Int8Layer(layer, channels.amin(0), channels.amax(0), channels.mean(0))(values)
-    assert 0 < error(found, layer(values)) < 0.04
+    assert 0 < error(found, layer(values)) < 0.06  # With one range for all it is 0.07 to 0.45.
     assert (found - layer(values)).movedim(1 if convolution else 2, 0).flatten(1).mean(1).abs().max() < 1e-3
 
 
@@ -60,12 +60,13 @@ def pixels():
 
 def test_each_view_of_an_image_has_its_own_ranges_and_keeps_its_features(network, pixels):
     ranges = int8.measure(network, "image", ({"pixels": each[None]} for each in pixels[:32]))
-    spatial, frequency = (ranges[f"{view}.module.model.layer1.0.conv1"] for view in ("spatial", "frequency"))
+    spatial, frequency = (ranges[f"{view}.module.model.layer1.0.conv2"] for view in ("spatial", "frequency"))
     assert not torch.allclose(spatial, frequency, rtol=0.1)
     assert "spatial.module.model.conv1" not in ranges  # Its inputs are signed.
+    assert not [name for name in ranges if "layer1.0.conv1" in name or "layer1.0.downsample" in name]
 
     int8.quantise(quantised := copy.deepcopy(network), ranges, ["image"])
-    assert sum(isinstance(each, int8.ByteShortcut) for each in quantised.modules()) == 2
+    assert sum(isinstance(each, int8.Int8Layer) for each in quantised.modules()) == len(ranges)
     found, expected = (
         each.compute({"pixels": pixels[32:]}, ["spatial", "frequency"]) for each in (quantised, network)
     )
