@@ -20,6 +20,9 @@ LENGTH_STEP = 16
 differently, and a post's company could tip its verdict."""
 IN_INT8: dict[Precision, tuple[Modality, ...]] = {"bf16": ("image",), "f32": ("image", "text")}
 """What gains by it. Beside bf16, a text encoder gains little, and the errors of the two add up."""
+BLANK = "blank.npz"
+"""The picture that stands for an absent image, then its features in fp32. In int8 all of its regions would be
+rounded the same way, which would shift every post that has no image."""
 
 
 def precisions() -> list[Precision]:
@@ -37,6 +40,8 @@ class CpuRuntime:
     def __init__(self, name: str, graphs: Path, precision: Precision, threads: int) -> None:
         """`precision` is that of all that the graphs do not have in int8."""
         self.name = name
+        with np.load(graphs / BLANK) as saved:
+            self._blank, *self._blank_features = saved.values()
         core = openvino.Core()
         options = {
             "INFERENCE_NUM_THREADS": threads,
@@ -59,7 +64,10 @@ class CpuRuntime:
         by_length = sorted(range(len(rows)), key=lambda index: len(rows[index][0]))
         batches = self._run(modality, [rows[index] for index in by_length])
         features = dict(zip(by_length, chain.from_iterable(map(scatter, batches)), strict=True))
-        return [features[index] for index in range(len(rows))]
+        return [
+            tuple(self._blank_features) if np.array_equal(row[0], self._blank) else features[index]
+            for index, row in enumerate(rows)
+        ]
 
     def fuse(self, rows: Sequence[Row]) -> Fused:
         batches = [[output.copy() for output in outputs] for outputs in self._run("joint", rows)]

@@ -4,10 +4,11 @@ Usage: python -m model.runtimes.export BUNDLE FOLDER [MODALITY IN INT8 ...]
 """
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import openvino
 import torch
 from numpy.typing import NDArray
@@ -17,13 +18,26 @@ from torch.export import Dim
 from model.bundle import RANGES, Bundle
 from model.errors import HoaxwatchError
 from model.networks.stages import Network
-from model.runtimes.int8 import quantise
+from model.preprocess import blank_image
+from model.runtimes.cpu import BLANK
+from model.runtimes.int8 import Ranges, quantise
 from model.runtimes.unpadded import unpad
 
 
 @torch.no_grad()
-def export(network: Network, example: Mapping[str, NDArray[Any]], folder: Path) -> None:
+def export(
+    network: Network,
+    example: Mapping[str, NDArray[Any]],
+    folder: Path,
+    ranges: Ranges | None = None,
+    int8: Container[str] = (),
+) -> None:
     """Write a graph for each branch, for any batch size and text length. Takes `network` over."""
+    blank = blank_image(len(example["pixels"]))
+    features = network.eval().compute({"pixels": torch.from_numpy(blank)[None]}, network.handover("image"))
+    np.savez(folder / BLANK, blank, *(each[0].contiguous().numpy() for each in features))
+    if ranges:
+        quantise(network, ranges, int8)
     unpad(network)
     # The axes that differ between these two are free. One of length one would be taken for a constant.
     values, smaller = (
@@ -50,10 +64,8 @@ def export(network: Network, example: Mapping[str, NDArray[Any]], folder: Path) 
 
 if __name__ == "__main__":
     try:
-        bundle = Bundle.open(sys.argv[1])
-        network = bundle.network()
-        if modalities := sys.argv[3:]:
-            quantise(network, load(bundle.read(RANGES)), modalities)
-        export(network, bundle.manifest.network.example(), Path(sys.argv[2]))
+        bundle, int8 = Bundle.open(sys.argv[1]), sys.argv[3:]
+        ranges = load(bundle.read(RANGES)) if int8 else None
+        export(bundle.network(), bundle.manifest.network.example(), Path(sys.argv[2]), ranges, int8)
     except HoaxwatchError as error:
         sys.exit(str(error))

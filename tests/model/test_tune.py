@@ -10,6 +10,7 @@ import pytest
 from model.bundle import CARD, RANGES, Bundle
 from model.calibration import Aims
 from model.errors import HoaxwatchError
+from model.preprocess import blank_image
 from model.runtimes import cpu
 from model.runtimes.choose import Option, allowed_runtimes, compiled_graphs
 from model.runtimes.reference import ReferenceRuntime
@@ -88,6 +89,9 @@ def test_the_command_adds_int8_that_keeps_the_answers(tiny, fresh, tmp_path):
     )
     together, singly = runtime.encode("image", rows), [runtime.encode("image", [row])[0] for row in rows]
     np.testing.assert_allclose([row[0] for row in together], [row[0] for row in singly], atol=0.02)
+    blank = [(blank_image(tiny_models.SIZE),)]
+    found, exact = (each.encode("image", blank)[0] for each in (runtime, ReferenceRuntime(tuned.network())))
+    np.testing.assert_allclose(found[0], exact[0], atol=1e-5)
 
     shop = tiny_models.workshop(tmp_path)
     assert not recalibrate(tuned, tiny_models.posts(fresh), Aims(), tmp_path / "again", shop).manifest.tuning
