@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python3.14
 SEED ?= 1
 DATA ?= $(or $(HOAXWATCH_TEST_DATA),../shared)/data
 BIN := .venv/bin
@@ -31,7 +31,7 @@ bench: .venv/installed-dev .venv-peers/installed
 	$(BIN)/python -m benchmarks.race $(DATA) $(PARTS)
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hoaxwatch needs Python 3.11 or later: try make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info[:2] != (3, 14))' || { echo 'hoaxwatch needs Python 3.14: give its path as PYTHON=...'; exit 1; }
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip

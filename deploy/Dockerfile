@@ -2,7 +2,7 @@
 #   docker build -f deploy/Dockerfile --target cuda -t hoaxwatch:0.1.0-cuda .
 #   docker build -f deploy/Dockerfile --target cpu -t hoaxwatch:0.1.0-cpu .
 
-FROM python:3.11-slim AS base
+FROM python:3.14-slim AS base
 # KubeRay's probes may call wget. It starts Ray from a login shell, whose PATH would lose a virtual environment.
 RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -rf /var/lib/apt/lists/* \
     && pip install --no-cache-dir uv \

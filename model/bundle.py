@@ -162,7 +162,7 @@ class Bundle:
     def read(self, name: str) -> bytes:
         return (self.folder / name).read_bytes()
 
-    def network(self) -> "Network":
+    def network(self) -> Network:
         """The network in fp32, ready to score. Downloads its encoders on first use."""
         from safetensors import SafetensorError
         from safetensors.torch import load_file
@@ -180,5 +180,5 @@ class Bundle:
         return network
 
 
-def _shapes(weights: "Mapping[str, Tensor]") -> dict[str, tuple[int, ...]]:
+def _shapes(weights: Mapping[str, Tensor]) -> dict[str, tuple[int, ...]]:
     return {name: tuple(tensor.shape) for name, tensor in weights.items()}

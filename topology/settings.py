@@ -107,7 +107,7 @@ class Settings(BaseSettings):
     def topics_in_use(self) -> list[str]:
         return [each for each in self.topics.names if self.reviews.enabled or each != self.topics.reviews]
 
-    def with_changes(self, **sections: Mapping[str, Any]) -> "Settings":
+    def with_changes(self, **sections: Mapping[str, Any]) -> Settings:
         return _validated(self.model_dump(), sections)
 
     def as_environment(self) -> dict[str, str]:

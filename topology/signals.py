@@ -34,7 +34,7 @@ def stop_on_signals() -> None:
     sys.unraisablehook = _stop_again
 
 
-def _stop_again(lost: "sys.UnraisableHookArgs") -> None:
+def _stop_again(lost: sys.UnraisableHookArgs) -> None:
     """Python drops an exception that falls inside a finaliser, which would leave us deaf to Ctrl-C."""
     if lost.exc_type is Stopped:
         stop_on_signals()

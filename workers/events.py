@@ -263,7 +263,7 @@ def parse_json(value: bytes) -> Any:
     """Takes what `parse_post` takes, and raises BadEvent for the rest."""
     try:
         return msgspec.json.decode(value)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         pass  # It is faster than pydantic, but refuses NaN and half of a surrogate pair.
     try:
         return ANY_JSON.validate_json(_without_lone_surrogates(value))

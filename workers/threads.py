@@ -8,12 +8,10 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
-def in_background(call: Callable[[], T]) -> Future[T]:
+def in_background[T](call: Callable[[], T]) -> Future[T]:
     """Unlike a pool's, this thread does not hold up the program's exit."""
     future = Future[T]()
 
@@ -28,7 +26,7 @@ def in_background(call: Callable[[], T]) -> Future[T]:
     return future
 
 
-async def abandonable(call: Callable[[], T]) -> T:
+async def abandonable[T](call: Callable[[], T]) -> T:
     return await asyncio.wrap_future(in_background(call))
 
 
@@ -52,7 +50,7 @@ class Pool:
         now = time.monotonic()
         return now - min([now, *self._busy_since.copy().values()])
 
-    def run(self, call: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
+    def run[T](self, call: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
         future = asyncio.get_running_loop().create_future()
         with self._lock:
             self._calls.append((future, partial(call, *arguments)))
@@ -71,7 +69,7 @@ class Pool:
             if not future.cancelled():
                 self._answer(future, call)
 
-    def _answer(self, future: asyncio.Future[T], call: Callable[[], T]) -> None:
+    def _answer[T](self, future: asyncio.Future[T], call: Callable[[], T]) -> None:
         self._busy_since[threading.get_ident()] = time.monotonic()
         try:
             self._hand_back(future, future.set_result, call())

@@ -122,7 +122,7 @@ class Network(nn.Module):
             if not stage.cheap and learning.isdisjoint(self.needs([name], learning))
         }
 
-    def branches(self) -> dict[Branch, "Part"]:
+    def branches(self) -> dict[Branch, Part]:
         """The network cut up for serving. The joint part reads what those of each modality write."""
         parts: dict[Branch, Part] = {
             modality: Part(self, inputs, self.handover(modality))

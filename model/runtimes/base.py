@@ -1,15 +1,15 @@
 """What every runtime offers. Free of PyTorch: a warm start on a CPU never loads it."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-Modality: TypeAlias = Literal["image", "text"]
-Branch: TypeAlias = Literal["image", "text", "joint"]
+Modality = Literal["image", "text"]
+Branch = Literal["image", "text", "joint"]
 
-Row: TypeAlias = tuple[Any, ...]
+type Row = tuple[Any, ...]
 """One post's tensors, without a batch axis: NumPy arrays, or whatever the runtime's last branch gave."""
 
 

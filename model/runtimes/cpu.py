@@ -77,7 +77,7 @@ class CpuRuntime:
         """The outputs of each batch, which the next overwrites."""
         for start in range(0, len(rows), BATCH[branch]):
             columns = zip(*rows[start : start + BATCH[branch]], strict=True)
-            inputs = [*map(stack, columns, self._steps[branch])]
+            inputs = [*map(stack, columns, self._steps[branch], strict=True)]
             yield self._requests[branch].infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
 
 

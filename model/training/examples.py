@@ -45,7 +45,7 @@ class Example:
         """Which of these modalities it has."""
         return tuple(each for each in among if (self.picture if each == "image" else self.text))
 
-    def reduced_to(self, modalities: Sequence[Modality]) -> "Example":
+    def reduced_to(self, modalities: Sequence[Modality]) -> Example:
         return replace(
             self,
             picture=self.picture if "image" in modalities else None,

@@ -148,7 +148,7 @@ def test_an_alert_fires_on_its_fault_alone_and_has_a_runbook(alert, tmp_path):
             "promql_expr_test": [check | {"exp_samples": samples}],
         }
 
-    tests = {"rule_files": [str(ALERTS)], "tests": list(map(case, histories, (0, 1)))}
+    tests = {"rule_files": [str(ALERTS)], "tests": list(map(case, histories, (0, 1), strict=True))}
     (tmp_path / "tests.yaml").write_text(yaml.dump(tests))
     assert "SUCCESS" in run("promtool", "test", "rules", tmp_path / "tests.yaml")
     assert f"`{alert}`" in (ROOT / "docs/operations.md").read_text()

@@ -101,7 +101,7 @@ def test_where_kafka_cannot_be_downloaded_the_demo_says_so_and_goes_on(tiny, lab
     (programs := tmp_path / "bin").mkdir()
     scripts = {
         "valkey-server": "echo Ready to accept connections; exec /bin/sleep 60",
-        "java": """echo 'openjdk version "21"' >&2""",
+        "java": """echo 'openjdk version "25"' >&2""",
         "mvn": "echo '[ERROR] no route to the repository'; exit 1",
     }
     for name, script in scripts.items():

@@ -36,7 +36,7 @@ def _time(flag: str, text: str | None) -> datetime | None:
         if ago := re.fullmatch(r"(\d+(?:\.\d+)?)([smhd])", text.lower()):
             return datetime.now(UTC) - timedelta(**{UNITS[ago[2]]: float(ago[1])})
         return TypeAdapter[datetime](Time).validate_python(datetime.fromisoformat(text))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise HoaxwatchError(
             f"{flag} must be a time such as 2027-01-02T15:00Z, or an age such as 90m"
         ) from None

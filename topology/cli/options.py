@@ -42,7 +42,7 @@ ImageArchive = Annotated[
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
-def settings_of(config: Path | None, **flags: dict[str, Any]) -> "Settings":
+def settings_of(config: Path | None, **flags: dict[str, Any]) -> Settings:
     from topology.logs import configure_logs
     from topology.settings import load_settings
 

@@ -64,9 +64,9 @@ def to_learn_from(patterns: Sequence[str] | None, settings: Settings, *, reviews
 class Session:
     settings: Settings
     archive: Archive
-    shop: "Workshop"
+    shop: Workshop
 
-    def read(self, files: Sequence[PostFile], image_size: int) -> "Posts":
+    def read(self, files: Sequence[PostFile], image_size: int) -> Posts:
         from model.training.train import Posts
 
         async def read() -> Posts:

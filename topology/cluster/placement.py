@@ -29,7 +29,7 @@ def place(
     seats = [int(node["GPU"]) * int(1 / settings.gpus + 1e-9) if on_gpus else 1 for node in hosts]
     if settings.cpus:
         fitting = [int(node.get("CPU", 0) / settings.cpus + 1e-9) for node in hosts]
-        seats = list(map(min, seats, fitting)) if on_gpus else fitting
+        seats = list(map(min, seats, fitting, strict=True)) if on_gpus else fitting
     detectors = min(max(sum(seats), settings.min, 1), settings.max or sys.maxsize)
     if settings.cpus:
         return Placement(detectors, settings.gpus if on_gpus else 0, settings.cpus)

@@ -125,7 +125,7 @@ class Slot:
             self._after_death()
 
     @staticmethod
-    def stop_all(slots: Sequence["Slot"], grace_s: float) -> None:
+    def stop_all(slots: Sequence[Slot], grace_s: float) -> None:
         for slot in slots:
             slot.retire(grace_s)
         while slots := [slot for slot in slots if not slot.has_left]:
@@ -164,5 +164,5 @@ def machines() -> list[dict[str, float]]:
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
-def is_ready(call: "ray.ObjectRef[Any]") -> bool:
+def is_ready(call: ray.ObjectRef[Any]) -> bool:
     return bool(ray.wait([call], timeout=0)[0])

@@ -17,7 +17,7 @@ from model.files import cache_home, cached_folder
 log = structlog.get_logger()
 
 KAFKA_VERSION = "4.3.2"
-OLDEST_JAVA = 17
+OLDEST_JAVA = 25
 COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 POM = f"""\
 <project>
@@ -54,7 +54,7 @@ def java() -> str:
         )
         if version and int(version[1]) >= OLDEST_JAVA:
             return found
-    return from_conda_forge("java", "openjdk 21.*")
+    return from_conda_forge("java", f"openjdk {OLDEST_JAVA}.*")
 
 
 def kafka_jars() -> Path:
@@ -104,6 +104,5 @@ def from_conda_forge(program: str, package: str) -> str:
             cause = str(error).partition("\n")[0]
             raise Unavailable(f"{program} is not on PATH, and cannot be downloaded: {cause}") from error
 
-    return str(
-        cached_folder(f"servers/{program}", lambda prefix: asyncio.run(install(prefix))) / "bin" / program
-    )
+    folder = "servers/" + package.removesuffix(".*").replace(" ", "-")
+    return str(cached_folder(folder, lambda prefix: asyncio.run(install(prefix))) / "bin" / program)

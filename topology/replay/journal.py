@@ -150,7 +150,7 @@ def _earlier(notes: sqlite3.Connection, out: Path, fresh: Progress) -> Progress 
     try:
         row = notes.executescript(TABLES).execute("SELECT json FROM progress").fetchone()
         earlier = Progress.model_validate_json(row[0]) if row else None
-    except (sqlite3.DatabaseError, ValueError):
+    except sqlite3.DatabaseError, ValueError:
         raise HoaxwatchError(
             f"{out / NOTES} is damaged, or from another release: choose another --out"
         ) from None

@@ -2,15 +2,13 @@
 
 from collections import defaultdict, deque
 from collections.abc import Hashable, Mapping
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from workers.streams.admin import Position
 
 WINDOW_S = 10
 PRECISION = 0.02
 """Of an age. So a backlog of days takes a few hundred notes for each partition."""
-
-Partition = TypeVar("Partition", bound=Hashable)
 
 
 class Reading(NamedTuple):
@@ -39,7 +37,7 @@ class Flow:
         self._unread = defaultdict[Hashable, deque[tuple[int, float]]](deque)
         """By partition, ends that have not been read up to, and when each was first seen."""
 
-    def read(self, at_s: float, positions: Mapping[Partition, Position]) -> Reading:
+    def read[Partition: Hashable](self, at_s: float, positions: Mapping[Partition, Position]) -> Reading:
         """A backlog that is there at the first call is aged from then."""
         arrived, lag = (sum(getattr(each, name) for each in positions.values()) for name in ("end", "lag"))
         self._totals.append((at_s, arrived, arrived - lag))

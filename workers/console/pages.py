@@ -35,14 +35,14 @@ def render(name: str, **values: Any) -> str:
     return TEMPLATES.get_template(f"{name}.html").render(values)
 
 
-def figures_of(explanation: "Explanation") -> dict[str, Any]:
+def figures_of(explanation: Explanation) -> dict[str, Any]:
     return vars(explanation) | {
         "words": [{"text": text, "effect": effect} for text, effect in explanation.words],
         "maps": {each.title: each.effects.tolist() for each in explanation.maps},
     }
 
 
-def pictures_of(explanation: "Explanation", image: bytes | None) -> dict[str, bytes]:
+def pictures_of(explanation: Explanation, image: bytes | None) -> dict[str, bytes]:
     """By caption. Each map has a scale of its own, so that says how much it counts."""
     weights = [float(abs(each.effects).sum()) for each in explanation.maps]
     return {

@@ -35,7 +35,7 @@ class Explanations:
         self._made = LRUCache[tuple[str, tuple[str, int]], str](64)
 
     @cached_property
-    def _explainer(self) -> "Explainer":
+    def _explainer(self) -> Explainer:
         from model.explain import Explainer
 
         return Explainer(Bundle.open(self._bundle))

@@ -28,7 +28,7 @@ class Refused(HoaxwatchError):
 
 
 class Connection:
-    def __init__(self, socket: "aiohttp.ClientWebSocketResponse[Literal[False]]", stall_s: float) -> None:
+    def __init__(self, socket: aiohttp.ClientWebSocketResponse[Literal[False]], stall_s: float) -> None:
         self._socket, self._stall_s = socket, stall_s
 
     async def event(self) -> Frame:

@@ -3,13 +3,11 @@
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from model.preprocess import UnusableImage
 from workers.events import ImageReport, ImageStatus
 from workers.images.patience import Patience
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +42,7 @@ class ImageLoader(Protocol):
         """
 
 
-async def tried(
+async def tried[T](
     loader: ImageLoader, ref: str, use: Callable[[Image], Awaitable[T]], patience: Patience, base: str | None
 ) -> tuple[T | None, ImageReport]:
     """What `use` makes of the image, if it loads and `use` accepts it, and its fate."""
@@ -57,7 +55,7 @@ async def tried(
         return None, ImageReport(ref=ref, status=unusable.reason, sha256=image.sha256)
 
 
-async def first_usable(
+async def first_usable[T](
     loader: ImageLoader,
     refs: Sequence[str],
     use: Callable[[Image], Awaitable[T]],

@@ -130,7 +130,7 @@ def _check_status(status: int) -> None:
 def _named_failures() -> Iterator[None]:
     try:
         yield
-    except (TimeoutError, aiohttp.InvalidURL):
+    except TimeoutError, aiohttp.InvalidURL:
         raise
     except aiohttp.ClientSSLError as error:
         raise ImageFailure("unreachable") from error

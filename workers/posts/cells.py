@@ -74,5 +74,5 @@ def structure_of(value: object) -> Any:
         return value
     try:
         return parse_json(value.encode()) if "'" not in value[:2] else ast.literal_eval(value)
-    except (BadEvent, SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+    except BadEvent, SyntaxError, ValueError, TypeError, MemoryError, RecursionError:
         raise ValueError(f"{value!r:.60} is not valid JSON") from None

@@ -65,7 +65,7 @@ class Stored:
                 f"{self.name} is a folder: name its files, as in '{self.name.rstrip('/')}/*'"
             )
 
-    def open(self) -> "Reading":
+    def open(self) -> Reading:
         self.bytes_read = 0
         with _explained(self.name):
             if self.address == "-":

@@ -51,7 +51,7 @@ class Pictures:
         """The posts that share something with its training posts, each under the first thing it shares."""
         try:
             seen = Seen.from_bytes(bundle.read(SEEN))
-        except (OSError, KeyError, SafetensorError):
+        except OSError, KeyError, SafetensorError:
             return None
         rows, names, images = self._table.rows, self._table.names, list(self._hashes)
         same = [n for n in self._images.tolist() if mark_of("image", names["image"][n]) in seen.marks]

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from model.errors import HoaxwatchError
 from workers.events import Post
@@ -13,8 +13,6 @@ from workers.streams.admin import Admin
 from workers.streams.settings import KafkaSettings, TopicSettings
 
 MAX_UNACKNOWLEDGED_BYTES = 32 << 20
-
-T = TypeVar("T")
 
 
 class Record(NamedTuple):
@@ -27,7 +25,7 @@ def record_of(post: Post) -> Record:
     return Record(encoded(post), post.id.encode(), [OURS])
 
 
-def paced(items: Iterable[T], rate: float | None) -> Iterator[T]:
+def paced[T](items: Iterable[T], rate: float | None) -> Iterator[T]:
     """The items on a fixed schedule of `rate` a second, or flat out."""
     start = time.monotonic()
     for index, item in enumerate(items):

@@ -54,7 +54,7 @@ class Letter:
         ours = {name.removeprefix(PREFIX): data for name, data in record.headers if name.startswith(PREFIX)}
         try:
             notes = Notes.model_validate({name: (data or b"").decode() for name, data in ours.items()})
-        except (ValidationError, UnicodeDecodeError):
+        except ValidationError, UnicodeDecodeError:
             return None
         event = replace(
             record,

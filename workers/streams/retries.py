@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import TypeVar
 
 import structlog
 from kafka.errors import (
@@ -19,7 +18,6 @@ from workers.threads import abandonable
 
 log = structlog.get_logger()
 
-T = TypeVar("T")
 
 HOPELESS = (
     AuthorizationError,
@@ -30,7 +28,7 @@ HOPELESS = (
 """Refusals that would meet every retry."""
 
 
-async def persistently(connect: Callable[[], T]) -> T:
+async def persistently[T](connect: Callable[[], T]) -> T:
     while True:
         try:
             return await abandonable(connect)

@@ -4,18 +4,13 @@ import bz2
 import gzip
 import lzma
 import re
-import sys
 import zlib
 from collections.abc import Callable
+from compression import zstd
 from functools import partial
 from typing import Any
 
 from workers.posts.containers.base import CHUNK_BYTES, ChunkFile, Chunks, Unreadable
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 LONG_WINDOW: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}
 """Large archives are often made with `zstd --long`, which is refused by default."""

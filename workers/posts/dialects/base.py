@@ -25,7 +25,7 @@ def at(value: Any, *keys: str | int) -> Any:
             if value is None:
                 break
             value = value[key]
-    except (LookupError, TypeError):
+    except LookupError, TypeError:
         return None
     return value
 
