@@ -33,7 +33,7 @@ class Resampler:
     def __init__(self, subjects: Codes, weights: Floats | None = None) -> None:
         _, self._lots, sizes = np.unique(subjects, return_inverse=True, return_counts=True)
         self.subjects, self._weights = len(sizes), weights
-        self.effective_subjects = float(sizes.sum() ** 2 / max((sizes**2).sum(), 1))
+        self.effective_subjects = int(sizes.sum()) ** 2 / max(int(sizes @ sizes), 1)
         """How many subjects with equally many posts would tell as much."""
         rng, lots = np.random.default_rng(0), min(self.subjects, MOST_LOTS)
         if lots < self.subjects:
@@ -45,7 +45,7 @@ class Resampler:
         """How many posts are in each of `size` cells: a row for the posts, then one for each resample."""
         lots = self._draws.shape[1]
         table = np.bincount(self._lots * size + cells, self._weights, lots * size)
-        return self._draws @ table.reshape(lots, size)
+        return np.asarray(self._draws @ table.reshape(lots, size), dtype=np.float64)
 
     def share(self, part: Flags, among: Flags | None = None) -> Samples:
         counts = self.count(part if among is None else np.where(among, part, 2), 3)

@@ -33,8 +33,8 @@ def thresholds(every: Floats, scores: Floats, fake: Flags) -> list[Threshold]:
                 flagged_share=flagged / len(every),
                 wrongly=wrongly if len(scores) else None,
                 wrong_share=share(wrongly, rightly + wrongly),
-                recall=share(rightly, fake.sum()),
-                false_alarms=share(wrongly, (~fake).sum()),
+                recall=share(rightly, int(fake.sum())),
+                false_alarms=share(wrongly, int((~fake).sum())),
             )
         )
     return rows

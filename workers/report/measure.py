@@ -48,7 +48,7 @@ def _images(table: Table, pictures: Pictures) -> Images:
     missing = table.rows[wanted & ~table.having("image_status", "ok")]
     reasons = Counter(_counts(missing["image_status"], table.names["image_status"]))
     return Images(
-        missing_share=share(len(missing), wanted.sum()),
+        missing_share=share(len(missing), int(wanted.sum())),
         wanted=int(wanted.sum()),
         missing=len(missing),
         reasons=dict((+reasons).most_common()),
