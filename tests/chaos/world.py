@@ -55,8 +55,8 @@ class Restartable:
 
 
 def broker_cluster(folder, count):
-    free = list({free_port() for _ in range(4 * count)})  # The same one may come twice.
-    ports, controllers, cluster = free[:count], free[count : 2 * count], uuid.uuid4()
+    ports, controllers = ([free_port() for _ in range(count)] for _ in range(2))
+    cluster = uuid.uuid4()
 
     def broker(number):
         (home := folder / f"broker-{number}").mkdir()

@@ -70,6 +70,12 @@ def test_mediaeval_through_the_demo_and_through_score(mediaeval, tmp_path):
     assert float(re.search(r"accuracy +(\S+)", summary)[1]) == pytest.approx(right / 56, abs=0.01)
 
 
+def test_no_free_port_comes_twice_and_each_can_be_taken():
+    ports = [free_port() for _ in range(400)]
+    assert len(set(ports)) == len(ports)
+    assert [free_port(port) for port in ports] == ports
+
+
 @pytest.mark.usefixtures("servers")
 def test_the_samples_and_no_process_left_behind(tiny, tmp_path):
     family = set()

@@ -52,7 +52,7 @@ def test_the_figures_are_scikit_learns(measured, digits):
     for number, model in enumerate(measured(posts, 2).models):
         scores = np.array([lines[number]["p_fake"] for lines in posts])
         verdicts = np.array([lines[number]["verdict"] for lines in posts])
-        precision, recall, f1, _ = sk.precision_recall_fscore_support(fake, scores > 0.5)
+        precision, recall, f1, _ = sk.precision_recall_fscore_support(fake, scores > 0.5, average=None)
         false_alarms, found, _ = sk.roc_curve(fake, scores, drop_intermediate=False)
         expected = {
             "accuracy": sk.accuracy_score(fake, scores > 0.5),
@@ -72,7 +72,7 @@ def test_the_figures_are_scikit_learns(measured, digits):
         assert confusion == sk.confusion_matrix(fake, scores > 0.5, labels=[True, False]).tolist()
         assert model.served["real"]["uncertain"] == (verdicts[~fake] == "uncertain").sum()
         bins = np.array([(each.fake_share, each.p_fake) for each in model.calibration.bins])
-        assert np.allclose(bins.T, calibration_curve(fake, scores, n_bins=10))
+        assert np.allclose(bins.T, calibration_curve(fake, scores, n_bins=10, strategy="uniform"))
         assert np.trapezoid(*np.array(model.roc_curve).T[::-1]) == pytest.approx(model.auc, abs=0.002)
         for row in model.thresholds:
             above = scores > row.above

@@ -76,8 +76,10 @@ def local_servers(folder: Path, kafka_port: int = 0, redis_port: int = 0) -> Ite
 
 
 def free_port(wanted: int = 0) -> int:
+    """It is left in TIME_WAIT: for a minute the system gives it to nobody else, yet a server may take it."""
     try:
-        with socket.create_server((HOST, wanted)) as probe:
+        with socket.create_server((HOST, wanted)) as probe, socket.create_connection(probe.getsockname()):
+            probe.accept()[0].close()
             return int(probe.getsockname()[1])
     except OSError as error:
         raise HoaxwatchError(f"port {wanted} is not free: choose another") from error

@@ -45,15 +45,15 @@ def _by_time(table: Table) -> Parts:
         ends = np.quantile(times[known], [STRAYS, 1 - STRAYS], method="nearest")
         spans = {period: np.ptp(ends.astype(f"datetime64[{period}]").astype("int64")) for period in PERIODS}
         period = next((each for each, span in spans.items() if span < MOST_SLICES), PERIODS[-1])
-        starts = times.astype(f"datetime64[{period}]")
+        starts, step = times.astype(f"datetime64[{period}]"), np.ones((), f"timedelta64[{period}]")
         first, last = starts[known].min(), starts[known].max()
         if (last - first).astype(int) >= MOST_SLICES:
             first, last = ends.astype(starts.dtype)
-            first = max(first, last - (MOST_SLICES - 1))
+            first = max(first, last - (MOST_SLICES - 1) * step)
         yield f"before {_named(first)}", known & (starts < first)
-        for start in np.arange(first, last + 1):
+        for start in np.arange(first, last + step, step):
             yield _named(start), known & (starts == start)
-        yield f"from {_named(last + 1)}", known & (starts > last)
+        yield f"from {_named(last + step)}", known & (starts > last)
     yield UNKNOWN, ~known
 
 
