@@ -45,7 +45,7 @@ def _by_time(table: Table) -> Parts:
         ends = np.quantile(times[known], [STRAYS, 1 - STRAYS], method="nearest")
         spans = {period: np.ptp(ends.astype(f"datetime64[{period}]").astype("int64")) for period in PERIODS}
         period = next((each for each, span in spans.items() if span < MOST_SLICES), PERIODS[-1])
-        starts, step = times.astype(f"datetime64[{period}]"), np.ones((), f"timedelta64[{period}]")
+        starts, step = times.astype(f"datetime64[{period}]"), np.ones(1, f"timedelta64[{period}]")[0]
         first, last = starts[known].min(), starts[known].max()
         if (last - first).astype(int) >= MOST_SLICES:
             first, last = ends.astype(starts.dtype)
