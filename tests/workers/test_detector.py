@@ -33,7 +33,8 @@ from workers.streams.relay import Parcel, RelayStream
         (100, 100, 0.01, 128),
         (64, 1, 0.1, 64),
         (64, 40, 2, 10),
-        (4, 1, 9, 1),
+        (16, 16, 9, 8),
+        (4, 1, 9, 4),
     ],
 )
 def test_batches_grow_with_load_up_to_the_latency_setting(limit, size, seconds, expected):

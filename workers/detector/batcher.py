@@ -15,7 +15,8 @@ from workers.threads import Pool
 
 log = structlog.get_logger()
 
-FIRST_LIMIT = 8
+LEAST_LIMIT = 8
+"""However slow the model. Smaller batches cost more for each post, so a backlog would only wait longer."""
 CAUTION_S = 300
 """How long batches stay small after one failed for its size."""
 
@@ -26,7 +27,7 @@ def next_limit(limit: int, size: int, seconds: float, settings: BatchSettings) -
     if seconds <= settings.latency_s:
         # A small batch's fixed costs say nothing about a full one.
         return limit if size < limit else min(fits, 2 * limit, settings.max_size)
-    return max(fits, 1)
+    return max(fits, min(LEAST_LIMIT, limit))
 
 
 class Waiting(NamedTuple):
@@ -38,7 +39,7 @@ class Waiting(NamedTuple):
 class Batcher:
     def __init__(self, scorer: Scorer, settings: BatchSettings, timings: Timings, meter: Meter) -> None:
         self.scorer = scorer
-        self.limit = min(FIRST_LIMIT, settings.max_size)
+        self.limit = min(LEAST_LIMIT, settings.max_size)
         self.thread = Pool(1, "model")
         self._settings, self._timings, self._meter = settings, timings, meter
         self._queue = asyncio.Queue[Waiting]()  # Bounded by the events that the detector takes in hand.

@@ -7,7 +7,7 @@ from model.schema import Section
 
 class BatchSettings(Section):
     latency_s: float = Field(1, gt=0)
-    """The time that one batch may take. Under load, batches grow until they reach it."""
+    """The time that one batch may take. Under load, batches grow from 8 posts until they reach it."""
     max_size: int = Field(128, ge=1)
     """The most posts in a batch."""
     max_in_hand: int = Field(1024, ge=1)
