@@ -34,7 +34,8 @@ from workers.streams.relay import Parcel, RelayStream
         (64, 1, 0.1, 64),
         (64, 40, 2, 10),
         (16, 16, 9, 8),
-        (4, 1, 9, 4),
+        (4, 1, 9, 8),
+        (1, 1, 0.3, 2),
     ],
 )
 def test_batches_grow_with_load_up_to_the_latency_setting(limit, size, seconds, expected):

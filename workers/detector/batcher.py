@@ -23,11 +23,10 @@ CAUTION_S = 300
 
 def next_limit(limit: int, size: int, seconds: float, settings: BatchSettings) -> int:
     """The limit after a batch of `size` took `seconds`. It at most doubles, and only if it was reached."""
+    if seconds <= settings.latency_s and size < limit:
+        return limit  # A small batch's fixed costs say nothing about a full one.
     fits = int(settings.latency_s * size / max(seconds, 1e-9))
-    if seconds <= settings.latency_s:
-        # A small batch's fixed costs say nothing about a full one.
-        return limit if size < limit else min(fits, 2 * limit, settings.max_size)
-    return max(fits, min(LEAST_LIMIT, limit))
+    return min(max(fits, LEAST_LIMIT), 2 * limit, settings.max_size)
 
 
 class Waiting(NamedTuple):
